@@ -1,0 +1,1 @@
+"""Images, splits, partitions, triggers and the feature cache."""

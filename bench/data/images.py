@@ -1,0 +1,104 @@
+"""Labelled images, as arrays or as files, and how they become pixels of one size."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from bench.errors import InputError
+
+
+class Images:
+    """`sources` is a uint8 array (N, H, W) or (N, H, W, 3), or a list of image files.
+
+    `labels` index the dataset's classes. `owners` names each image's client, where the data has its own partition.
+    """
+
+    def __init__(self, sources: np.ndarray | Sequence[str | Path], labels: Any, owners: Any = None) -> None:
+        self.sources = sources if isinstance(sources, np.ndarray) else np.array([str(s) for s in sources], dtype=object)
+        self.labels = np.asarray(labels, dtype=np.int64)
+        self.owners = None if owners is None else np.asarray(owners, dtype=str)
+        if len(self.sources) != len(self.labels):
+            raise InputError(f"There are {len(self.sources)} images but {len(self.labels)} labels.")
+        if not self.in_files and (self.sources.dtype != np.uint8 or self.sources.ndim not in (3, 4)):
+            raise InputError(f"Images must be uint8 (N, H, W[, 3]), not {self.sources.dtype} {self.sources.shape}.")
+
+    @property
+    def in_files(self) -> bool:
+        return self.sources.dtype == object
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray, labels: np.ndarray | None = None) -> "Images":
+        owners = None if self.owners is None else self.owners[rows]
+        return Images(self.sources[rows], self.labels[rows] if labels is None else labels, owners)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What a dataset plugin returns. Without `test`, a fifth of each class is set aside, the same for every seed."""
+
+    classes: Sequence[str]
+    train: Images
+    test: Images | None = None
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Resize and crop as timm's evaluation transform does, then normalise."""
+
+    size: int
+    channels: int = 3
+    crop: float = 1.0
+    squash: bool = False
+    interpolation: str = "bilinear"
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, self.size, self.size
+
+
+def decode(path: str) -> Image.Image:
+    """The picture as a viewer shows it: upright, 8-bit RGB, and on white where it is transparent."""
+    try:
+        with Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+        if image.mode == "F":
+            raise ValueError("floating-point pixels have no agreed range")
+        if image.mode.startswith("I"):
+            # Pillow's own conversion would clip 16-bit values at 255.
+            image = Image.fromarray((np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8))
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"Cannot read the image {path}: {error}. Replace it or remove it.") from error
+
+
+def pixels(images: Images, rows: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    """A new uint8 array (len(rows), C, H, W)."""
+    channels, size, _ = preprocessing.shape
+    if images.sources.shape[1:] == (size, size) and channels == 1 and preprocessing.crop == 1:
+        return images.sources[rows][:, None]
+    batch = np.empty((len(rows), channels, size, size), np.uint8)
+    for place, source in enumerate(images.sources[row] for row in rows):
+        image = decode(source) if images.in_files else Image.fromarray(source)
+        fitted = _fit(image.convert("L" if channels == 1 else "RGB"), preprocessing)
+        batch[place] = np.asarray(fitted).reshape(size, size, channels).transpose(2, 0, 1)
+    return batch
+
+
+def _fit(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+    size = preprocessing.size
+    short = math.floor(size / preprocessing.crop)
+    width, height = (short if preprocessing.squash else int(short * side / min(image.size)) for side in image.size)
+    left, top = round((width - size) / 2), round((height - size) / 2)
+    resized = image.resize((width, height), Image.Resampling[preprocessing.interpolation.upper()])
+    return resized.crop((left, top, left + size, top + size))

@@ -1,0 +1,123 @@
+"""Who holds which training image, what is poisoned, and what each request forgets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench.config import MAX_CLIENTS, Scenario
+from bench.data import partition
+from bench.data.catalog import Corpus, class_numbers
+from bench.data.folders import natural_order
+from bench.errors import InputError
+from bench.seeding import stream
+
+Holdings = dict[int, np.ndarray]  # client number → rows of the training images
+
+
+@dataclass(frozen=True)
+class Layout:
+    public: np.ndarray
+    validation: np.ndarray
+    clients: Holdings
+    requests: list[Holdings]
+    poisoned: np.ndarray
+
+    def forgotten(self, step: int) -> np.ndarray:
+        """Everything that the first `step` requests name."""
+        parts = [rows for request in self.requests[:step] for rows in request.values()]
+        return np.concatenate([np.empty(0, dtype=np.int64), *parts])
+
+    def retained(self, step: int) -> Holdings:
+        """What the clients still hold after `step` requests. A client with nothing left is gone."""
+        touched = {client for request in self.requests[:step] for client in request}
+        gone = self.forgotten(step)
+        left = {k: rows[~np.isin(rows, gone)] if k in touched else rows for k, rows in self.clients.items()}
+        return {client: rows for client, rows in left.items() if len(rows)}
+
+
+def lay_out(scenario: Scenario, corpus: Corpus) -> Layout:
+    public, validation, rest = _split(scenario, corpus)
+    owner = _owners(scenario, corpus, rest)
+    order = np.argsort(owner, kind="stable")
+    clients = dict(enumerate(np.split(rest[order], np.cumsum(np.bincount(owner))[:-1])))
+    requests = _requests(scenario, corpus, clients)
+    layout = Layout(public, validation, clients, requests, _poisoned(scenario, corpus, requests[0]))
+    if not layout.retained(len(requests)):
+        raise InputError("The request forgets every client's data, so nothing is left to retrain on. Ask for less.")
+    return layout
+
+
+def _split(scenario: Scenario, corpus: Corpus) -> list[np.ndarray]:
+    count = len(corpus.train)
+    order = stream(scenario.seed, "split").permutation(count)
+    if scenario.partition == "natural":
+        if corpus.train.owners is None:
+            raise InputError(f"{scenario.dataset} names no clients of its own. Use --betas iid or a number.")
+        # One image of each client goes last, so that the server's splits cannot empty a small client.
+        reserved = np.unique(corpus.train.owners[order], return_index=True)[1]
+        order = np.concatenate([np.delete(order, reserved), order[reserved]])
+        clients = len(reserved)
+    else:
+        clients = scenario.clients
+    public, validation = (max(1, round(share * count)) for share in (scenario.data.public, scenario.data.validation))
+    left = max(0, count - public - validation)
+    if clients > min(left, MAX_CLIENTS):
+        raise InputError(
+            f"There are {clients} clients, but the limit is {MAX_CLIENTS} and {scenario.dataset} has {left} samples "
+            "for them after the public and validation splits. Use fewer clients or more data."
+        )
+    return [np.sort(part) for part in np.split(order, [public, public + validation])]
+
+
+def _owners(scenario: Scenario, corpus: Corpus, rows: np.ndarray) -> np.ndarray:
+    rng = stream(scenario.seed, "partition")
+    if scenario.beta is not None:
+        return partition.dirichlet(corpus.train.labels[rows], scenario.clients, scenario.beta, rng)
+    if scenario.partition == "iid":
+        return partition.iid(len(rows), scenario.clients, rng)
+    assert corpus.train.owners is not None
+    names = corpus.train.owners[rows].tolist()
+    numbers = {name: number for number, name in enumerate(sorted(set(names), key=natural_order))}
+    return np.array([numbers[name] for name in names])
+
+
+def _targets(scenario: Scenario, clients: Holdings) -> list[int]:
+    request = scenario.request
+    if request.targets is not None:
+        if strangers := [target for target in request.targets if target not in clients]:
+            raise InputError(f"request.targets names {strangers}, but clients are numbered 0 to {len(clients) - 1}.")
+        return list(request.targets)
+    if request.count > len(clients):
+        raise InputError(f"request.count is {request.count}, but there are only {len(clients)} clients.")
+    by_size = sorted(clients, key=lambda client: len(clients[client]))
+    nearest_median = sorted(range(len(clients)), key=lambda rank: abs(rank - len(clients) // 2))
+    return [by_size[rank] for rank in nearest_median[: request.count]]
+
+
+def _requests(scenario: Scenario, corpus: Corpus, clients: Holdings) -> list[Holdings]:
+    request = scenario.request
+    if request.kind == "sequential":
+        return [{target: clients[target]} for target in _targets(scenario, clients)]
+    if request.kind == "class":
+        wanted = np.isin(corpus.train.labels, class_numbers(request.classes, corpus.classes))
+        named = {client: rows[wanted[rows]] for client, rows in clients.items()}
+    else:
+        share = request.share if request.kind == "samples" else 1.0
+        targets = sorted(_targets(scenario, clients))
+        named = {k: _draw(clients[k], share, stream(scenario.seed, "request", client=k)) for k in targets}
+    named = {client: rows for client, rows in named.items() if len(rows)}
+    if not named:
+        raise InputError("The request names no sample that a client holds. Raise request.share or pick another class.")
+    return [named]
+
+
+def _poisoned(scenario: Scenario, corpus: Corpus, request: Holdings) -> np.ndarray:
+    attack = scenario.attack
+    if attack.fraction and attack.label >= len(corpus.classes):
+        raise InputError(f"attack.label is {attack.label}, but classes are numbered 0 to {len(corpus.classes) - 1}.")
+    draws = [_draw(rows, attack.fraction, stream(scenario.seed, "poison", client=k)) for k, rows in request.items()]
+    return np.concatenate(draws)
+
+
+def _draw(rows: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    return np.sort(rng.permutation(rows)[: round(share * len(rows))])

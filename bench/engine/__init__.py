@@ -1,0 +1,1 @@
+"""Turns a scenario into trained, retrained and unlearned weights."""

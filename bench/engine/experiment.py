@@ -1,0 +1,143 @@
+"""Runs methods on one trained scenario, request after request."""
+
+import time
+import traceback
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from bench.cache import Cache
+from bench.engine.identity import plugin_digest
+from bench.engine.training import Training, overrides
+from bench.engine.world import World
+from bench.errors import Diverged, is_disk_trouble
+from bench.federation.context import Context, Situation
+from bench.federation.meter import Cost, metering
+from bench.hashing import digest
+from bench.plugins.method import Method, Result
+from bench.plugins.registry import configure
+from bench.seeding import seeded_torch
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A method's answer to one request. Costs include those of the requests before it."""
+
+    step: int
+    status: str
+    message: str | None = None
+    result: Result | None = None
+    start: Tensor | None = None
+    cost: Cost = field(default_factory=Cost)
+    preparation: Cost = field(default_factory=Cost)
+    seconds: float = 0.0
+
+
+class Experiment:
+    def __init__(self, world: World, cache: Cache) -> None:
+        self.world, self.scenario, self.cache = world, world.scenario, cache
+        self.training = Training(world, cache)
+        self._training_diverged: str | None = None
+
+    def prepare(self, methods: Iterable[Method]) -> None:
+        """Train with the recorders of all these methods at once, in place of a replay for each."""
+        supported = [method for method in methods if method.unsupported(self.scenario) is None]
+        try:
+            self.training.record(recorder for method in supported for recorder in method.recorders(self.scenario))
+            self.training.trained()
+        except Diverged as error:
+            self._training_diverged = f"training itself diverged ({error}); lower training.lr"
+
+    def unlearn(self, method: Method) -> list[Outcome]:
+        """One outcome per request, whatever the method does."""
+        outcomes: list[Outcome] = []
+        try:
+            if reason := method.unsupported(self.scenario):
+                status, message = "unsupported", reason
+            elif self._training_diverged:
+                status, message = "diverged", self._training_diverged
+            else:
+                outcomes.extend(self._steps(method))
+                return outcomes
+        except Diverged as error:
+            status, message = "diverged", str(error)
+        except Exception as error:
+            if is_disk_trouble(error):
+                raise
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            status, message = "failed", f"{type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})"
+        return outcomes + [Outcome(step + 1, status, message) for step in range(len(outcomes), self.scenario.request.steps)]
+
+    @cached_property
+    def retrained(self) -> list[Outcome]:
+        method = configure("retrain", self.scenario)
+        requests = [digest(list(request), *request.values()) for request in self.world.layout.requests]
+        key = f"retrained-{digest(self.world.training_digest, requests, plugin_digest(method))}"
+        if (entry := self.cache.load(key)) is not None:
+            tensors = {name: torch.from_numpy(array).to(self.world.model._initial) for name, array in entry.items()}
+            return [
+                Outcome(step, "ok", None, result, cost=Cost(**note["cost"]), seconds=note["seconds"])
+                for step, note in enumerate(entry.notes["steps"], 1)
+                for result in [Result(tensors[f"weights/{step}"], tensors.get(f"anchor/{step}"))]
+            ]
+        outcomes = self.unlearn(method)
+        if all(outcome.result for outcome in outcomes):
+            arrays = {
+                f"{name}/{outcome.step}": tensor.cpu().numpy()
+                for outcome in outcomes
+                for name in ("weights", "anchor")
+                if (tensor := getattr(outcome.result, name)) is not None
+            }
+            self.cache.save(key, arrays, {"steps": [{"cost": asdict(o.cost), "seconds": o.seconds} for o in outcomes]})
+        return outcomes
+
+    def situation(self, step: int, weights: Tensor) -> Situation:
+        world = self.world
+        data = world.clients(world.layout.requests[step - 1], forgotten=True) | world.clients(world.layout.retained(step))
+        # After the first request the clients' optimiser state from training no longer fits the weights.
+        state = self.training.trained().state if step == 1 else {}
+        return Situation(self.scenario, world.recipe, step, weights, state, data, world.public)
+
+    def _steps(self, method: Method) -> Iterator[Outcome]:
+        recordings = self.training.recordings(method.recorders(self.scenario))
+        trained = self.training.trained()
+        last = Result(trained.weights, trained.anchor)
+        preparation = sum((recording._cost for recording in recordings.values()), Cost())
+        cost, seconds = Cost(), 0.0
+        for step in range(1, self.scenario.request.steps + 1):
+            for recorder in recordings:
+                if step > 1 and overrides(recorder, "refresh"):
+                    recordings[recorder] = self.training.refreshed(recorder, step, last.weights, last.anchor)
+                    # The new recording takes the old one's place, so storage stays at its peak.
+                    kept = max(preparation.kept_bytes, sum(each._cost.kept_bytes for each in recordings.values()))
+                    preparation = replace(preparation + recordings[recorder]._cost, kept_bytes=kept)
+            model = self.world.model._at(last.anchor)
+            parties = method.parties(self.scenario)
+            context = Context(self.situation(step, last.weights), model, parties, recordings, last.state)
+            cost, began = replace(cost), time.perf_counter()
+            with seeded_torch(self.scenario.seed, f"method {step}"), metering(cost):
+                answer = method.unlearn(context)
+            result = self._checked(answer if isinstance(answer, Result) else Result(answer), model._anchor)
+            seconds += time.perf_counter() - began
+            yield Outcome(step, "ok", None, result, last.weights, cost, preparation, seconds)
+            last = result
+
+    def _checked(self, result: Result, last_anchor: Tensor | None) -> Result:
+        like, weights = self.world.model._initial, result.weights
+        if not isinstance(weights, Tensor) or weights.shape != like.shape:
+            found = tuple(weights.shape) if isinstance(weights, Tensor) else type(weights).__name__
+            raise TypeError(f"unlearn must return weights of shape {tuple(like.shape)}, not {found}")
+        weights = weights.detach().to(like)
+        if not weights.isfinite().all():
+            raise Diverged("the weights are not finite")
+        anchor = last_anchor if result.anchor is None else result.anchor
+        return replace(
+            result,
+            weights=weights,
+            anchor=anchor if self.scenario.regime == "ntk" else None,
+            diagnostics={name: float(value) for name, value in result.diagnostics.items()},
+        )

@@ -1,0 +1,56 @@
+"""The errors that the harness tells apart."""
+
+import difflib
+import errno
+from collections.abc import Iterable
+
+from pydantic import BaseModel, ValidationError
+
+
+class InputError(Exception):
+    """Something the user gave is wrong. The message names the cause and the cure."""
+
+
+class Diverged(Exception):
+    """Weights or outputs stopped being finite."""
+
+
+class Undeclared(Exception):
+    """A method reached for a party or a recording that it did not declare."""
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> str:
+    """A message for a name that does not exist, with the nearest one that does."""
+    known = sorted(choices)
+    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listing = f" Choose from: {', '.join(known) or '(there are none)'}." if len(known) <= 40 else ""
+    return f"Unknown {kind} {name!r}.{hint}{listing}"
+
+
+def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") -> InputError:
+    """Every problem of a failed validation, each with its dotted key."""
+    lines = []
+    for problem in error.errors():
+        path = [str(part) for part in problem["loc"]]
+        key = prefix + ".".join(path)
+        if problem["type"] == "extra_forbidden":
+            lines.append(unknown("key", key, (prefix + name for name in _sibling_keys(model, path))))
+        elif problem["type"] == "value_error":
+            lines.append(problem["msg"].removeprefix("Value error, "))
+        else:
+            lines.append(f"{key}: {problem['msg']}, but it is {problem['input']!r:.80}.")
+    return InputError("\n".join(lines))
+
+
+def _sibling_keys(model: type[BaseModel], path: list[str]) -> list[str]:
+    for part in path[:-1]:
+        section = model.model_fields[part].annotation
+        assert section is not None
+        model = section
+    return [".".join([*path[:-1], name]) for name in model.model_fields]
+
+
+def is_disk_trouble(error: BaseException) -> bool:
+    """A full disk is no fault of the plugin that happened to be running."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

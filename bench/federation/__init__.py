@@ -1,0 +1,1 @@
+"""Clients, rounds, recorders and cost metering."""

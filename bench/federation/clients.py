@@ -1,0 +1,51 @@
+"""What the server knows of a client, and the two things it does with many: ask them, and average."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from bench.data.samples import Samples
+from bench.federation.meter import bill, billed_by_formula, on_clients
+
+Reply = TypeVar("Reply")
+
+
+@dataclass(frozen=True)
+class Client:
+    """A client's number and how many samples it speaks for. A target speaks for its forgotten data alone."""
+
+    id: int
+    size: int
+    forgotten: bool = False
+
+
+DataOf = Callable[[Client], Samples]
+
+
+def weighted_mean(vectors: Tensor | Sequence[Tensor], clients: Sequence[Client]) -> Tensor:
+    stacked = vectors if isinstance(vectors, Tensor) else torch.stack(list(vectors))
+    bill(2 * stacked.numel())
+    with billed_by_formula():
+        sizes = stacked.new_tensor([client.size for client in clients])
+        return torch.tensordot(sizes / sizes.sum(), stacked, dims=1)
+
+
+def run_on(data: Samples, job: Callable[..., Reply], tensors: Sequence[Tensor]) -> Reply:
+    """Run `job(data, *tensors)` as a client's work, billing the tensors down and the reply up."""
+    with on_clients():
+        reply = job(data, *(tensor.clone() for tensor in tensors))
+    bill(sent=_message_bytes(tensors) + _message_bytes(reply))
+    return reply
+
+
+def _message_bytes(message: Any) -> int:
+    if isinstance(message, Tensor):
+        return message.nbytes
+    if isinstance(message, list | tuple):
+        return sum(_message_bytes(part) for part in message)
+    if isinstance(message, int | float):
+        return 8
+    raise TypeError(f"a message holds tensors, numbers or tuples of them, not {type(message).__name__}")

@@ -1,0 +1,127 @@
+"""All that a method may see and do. Test data, the trigger and the retrained weights are not in it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from bench.config import Scenario
+from bench.data.samples import Samples, join
+from bench.errors import Undeclared
+from bench.federation.algorithms import State, state_of
+from bench.federation.clients import Client, Reply, run_on, weighted_mean
+from bench.federation.meter import bill
+from bench.federation.recording import Recording, on_client
+from bench.federation.rounds import Recipe, Session
+from bench.models.model import Model
+from bench.plugins.method import Recorder
+from bench.seeding import stream
+
+
+@dataclass(frozen=True)
+class Situation:
+    """The federation at the moment of a request."""
+
+    scenario: Scenario
+    recipe: Recipe
+    step: int
+    weights: Tensor
+    algorithm_state: State
+    data: Mapping[Client, Samples]  # the forgotten and the retained
+    public: Samples
+
+
+class Context:
+    def __init__(
+        self,
+        situation: Situation,
+        model: Model,
+        parties: Sequence[str],
+        recordings: Mapping[Recorder, Recording],
+        state: Any = None,
+    ) -> None:
+        self.scenario = situation.scenario
+        self.step = situation.step
+        self.state = state
+        self.model = model
+        self.weights = situation.weights.clone()
+        self.initial = model._initial.clone()
+        self.targets = [client for client in situation.data if client.forgotten]
+        self.retained = [client for client in situation.data if not client.forgotten]
+        self.rng = stream(self.scenario.seed, "method", self.step)
+        self._situation, self._parties, self._recordings = situation, parties, recordings
+        self._last_session: Session | None = None
+
+    @property
+    def public(self) -> Samples:
+        self._require("public")
+        return self._situation.public
+
+    def recording(self, recorder: Recorder) -> Mapping[str, Tensor]:
+        """What the recorder kept on the server."""
+        return self._recording(recorder)
+
+    def collect(self, recorder: Recorder, name: str, clients: Sequence[Client]) -> list[Tensor]:
+        """Have `clients` send what the recorder kept on them. One round."""
+        for client in clients:
+            self._data_of(client)
+        tensors = [self._recording(recorder)._read(on_client(client.id, name)) for client in clients]
+        bill(sent=sum(tensor.nbytes for tensor in tensors), rounds=1)
+        return tensors
+
+    def ask(self, clients: Sequence[Client], job: Callable[..., Reply], *tensors: Tensor) -> list[Reply]:
+        """Send `tensors` to each client, run `job(data, *tensors)` there, and return the replies. One round."""
+        data = [self._data_of(client) for client in clients]
+        bill(rounds=1)
+        return [run_on(own, job, tensors) for own in data]
+
+    def mean(self, vectors: Tensor | Sequence[Tensor], clients: Sequence[Client]) -> Tensor:
+        """The mean of one tensor per client, weighted by the clients' sizes."""
+        return weighted_mean(vectors, clients)
+
+    def train(self, weights: Tensor, rounds: int, **session: Any) -> Tensor:
+        """The weights after ordinary rounds. Takes the options of `session`."""
+        return self.session(**session)._run(weights, rounds)
+
+    def session(
+        self, *, replay: bool = False, reseed: bool = False, rejoin: Callable[[Samples], Samples] | None = None
+    ) -> Session:
+        """Rounds on the retained clients, to be driven step by step.
+
+        They follow on from training, or with `replay` start again at round 0 with the same turns and batches.
+        `reseed` gives another batch order. With `rejoin` the targets take part too, with `rejoin(forgotten data)`.
+        """
+        situation = self._situation
+        recipe = replace(situation.recipe, batch_stream="reseeded") if reseed else situation.recipe
+        members, data_of = self.retained, self._data_of
+        if rejoin:
+            merged = self._merged(rejoin)
+            members, data_of = list(merged), merged.__getitem__
+        if replay:
+            return Session(self.model, members, data_of, recipe)
+        untouched = {client.id for client in self.retained} - {client.id for client in self.targets}
+        first = self._last_session._next_round if self._last_session else self.scenario.training.rounds
+        state = state_of(situation.algorithm_state, untouched)
+        self._last_session = Session(self.model, members, data_of, recipe, first, state)
+        return self._last_session
+
+    def _merged(self, rejoin: Callable[[Samples], Samples]) -> dict[Client, Samples]:
+        parts: dict[int, list[Samples]] = {}
+        for client in self.retained + self.targets:
+            data = self._data_of(client)
+            parts.setdefault(client.id, []).append(rejoin(data) if client.forgotten else data)
+        return {Client(number, sum(map(len, own))): join(own) for number, own in sorted(parts.items())}
+
+    def _recording(self, recorder: Recorder) -> Recording:
+        if recorder not in self._recordings:
+            raise Undeclared(f"the method reads {recorder!r}, which its recorders() does not list")
+        return self._recordings[recorder]
+
+    def _data_of(self, client: Client) -> Samples:
+        self._require("target" if client.forgotten else "retained")
+        return self._situation.data[client]
+
+    def _require(self, party: str) -> None:
+        if party not in self._parties:
+            raise Undeclared(f"the method uses the {party!r} party, but declares only {list(self._parties)}")

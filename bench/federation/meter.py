@@ -1,0 +1,83 @@
+"""Costs are metered here and never reported by a plugin. Outside `metering`, billing does nothing."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from bench.models.flops import FlopCounter
+
+
+@dataclass
+class Cost:
+    flops: int = 0
+    client_flops: int = 0
+    sent_bytes: int = 0
+    kept_bytes: int = 0
+    rounds: int = 0
+    uncounted: list[str] = field(default_factory=list)
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.flops + other.flops,
+            self.client_flops + other.client_flops,
+            self.sent_bytes + other.sent_bytes,
+            self.kept_bytes + other.kept_bytes,
+            self.rounds + other.rounds,
+            sorted({*self.uncounted, *other.uncounted}),
+        )
+
+
+_cost: ContextVar[Cost | None] = ContextVar("cost", default=None)
+_counter: ContextVar[FlopCounter | None] = ContextVar("counter", default=None)
+_on_client: ContextVar[bool] = ContextVar("on_client", default=False)
+
+
+def bill(flops: int = 0, sent: int = 0, rounds: int = 0, uncounted: Iterable[str] = ()) -> None:
+    if cost := _cost.get():
+        cost.flops += flops
+        cost.client_flops += flops if _on_client.get() else 0
+        cost.sent_bytes += sent
+        cost.rounds += rounds
+        if uncounted:
+            cost.uncounted = sorted({*cost.uncounted, *uncounted})
+
+
+@contextmanager
+def metering(cost: Cost) -> Iterator[None]:
+    """Run a plugin's code, adding to `cost` its own products and whatever it asks of the harness."""
+    uncounted: set[str] = set()
+    counter = FlopCounter(bill, uncounted)
+    with _setting(_cost, cost), _setting(_counter, counter), counter:
+        yield
+    cost.uncounted = sorted({*cost.uncounted, *uncounted})
+
+
+@contextmanager
+def billed_by_formula() -> Iterator[None]:
+    """Stop counting operators. The harness bills the algorithm's FLOPs, whatever shortcuts it takes."""
+    counter = _counter.get()
+    if counter is None:
+        yield
+        return
+    counter.__exit__(None, None, None)
+    try:
+        with _setting(_counter, None):
+            yield
+    finally:
+        counter.__enter__()
+
+
+@contextmanager
+def on_clients() -> Iterator[None]:
+    with _setting(_on_client, True):
+        yield
+
+
+@contextmanager
+def _setting(variable: ContextVar, value: object) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)

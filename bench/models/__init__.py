@@ -1,0 +1,1 @@
+"""Architectures and the regimes that train them."""

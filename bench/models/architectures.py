@@ -1,0 +1,53 @@
+"""The built-in networks."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from bench.plugins.registry import register_model
+
+if TYPE_CHECKING:
+    from torch import nn
+
+# Short names for timm models.
+TIMM_NAMES = {
+    "clip-vit-b32": "vit_base_patch32_clip_quickgelu_224.openai",
+    "clip-vit-b16": "vit_base_patch16_clip_quickgelu_224.openai",
+    "blip2-vit-g": "eva_giant_patch14_clip_224.laion400m",
+}
+
+
+@register_model("mlp")
+def mlp(shape: tuple[int, int, int], classes: int) -> nn.Module:
+    """Hidden layers of 100 and 50 units with leaky ReLU."""
+    from torch import nn
+
+    return nn.Sequential(
+        nn.Flatten(),
+        nn.Linear(math.prod(shape), 100),
+        nn.LeakyReLU(),
+        nn.Linear(100, 50),
+        nn.LeakyReLU(),
+        nn.Linear(50, classes),
+    )
+
+
+@register_model("cnn", channels_last=True)
+def cnn(shape: tuple[int, int, int], classes: int) -> nn.Module:
+    """Two 5×5 convolutions of 8 and 16 channels with pooling, then a hidden layer of 64 units."""
+    from torch import nn
+
+    channels, height, width = shape
+    return nn.Sequential(
+        nn.Conv2d(channels, 8, 5, padding=2),
+        nn.MaxPool2d(2),
+        nn.LeakyReLU(),
+        nn.Conv2d(8, 16, 5, padding=2),
+        nn.MaxPool2d(2),
+        nn.LeakyReLU(),
+        nn.Flatten(),
+        nn.Linear(16 * (height // 4) * (width // 4), 64),
+        nn.LeakyReLU(),
+        nn.Linear(64, classes),
+    )

@@ -1,0 +1,1 @@
+"""The plugin interfaces, registry and checker."""

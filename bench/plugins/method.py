@@ -1,0 +1,93 @@
+"""What a method plugin declares and returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from bench.config import REGIMES, Scenario, Section
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench.federation.clients import Client
+    from bench.federation.context import Context
+    from bench.federation.tape import Tape
+
+PARTIES = ("target", "retained", "public")
+REQUESTS = ("client", "samples", "class", "sequential")
+
+
+@dataclass(frozen=True)
+class Range:
+    """An interval to search, ends included. Two ints make it an integer range."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `unlearn` may return in place of bare weights."""
+
+    weights: Tensor
+    anchor: Tensor | None = None  # ntk only; by default the anchor of the last round
+    state: Any = None  # comes back as `ctx.state` at the next request
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    newton_damping: float | None = None  # set by a Newton step on the public Hessian, to have its own bound audited
+
+
+class Recorder(Section):
+    """Keeps something from training for every client, without knowing who will leave. Fields are its settings."""
+
+    def on_round(self, tape: Tape, index: int, clients: Sequence[Client], updates: Tensor) -> None:
+        """Sees round `index` (from 0): `tape.weights` before it, and one row of `updates` per client."""
+
+    def on_end(self, tape: Tape) -> None:
+        """Runs once, with the trained weights in `tape.weights`."""
+
+    def refresh(self, tape: Tape) -> None:
+        """Override to record anew before each later request of a sequence."""
+
+    def expected_floats(self, scenario: Scenario, parameters: int) -> int:
+        """Roughly how many numbers will be kept, for the estimate of disk use."""
+        return scenario.clients * parameters
+
+
+class Method(Section):
+    """An unlearning method. Fields are its parameters."""
+
+    needs: ClassVar[tuple[str, ...]] = ()
+    regimes: ClassVar[tuple[str, ...]] = REGIMES
+    reference: ClassVar[bool] = False  # references always run and are never ranked
+
+    def unlearn(self, ctx: Context) -> Tensor | Result:
+        raise NotImplementedError(f"{type(self).__name__} must define unlearn(self, ctx)")
+
+    def parties(self, scenario: Scenario) -> tuple[str, ...]:
+        """Who must take part: any of "target", "retained" and "public". Override if `needs` depends on something."""
+        return self.needs
+
+    def recorders(self, scenario: Scenario) -> Sequence[Recorder]:
+        return ()
+
+    def unsupported(self, scenario: Scenario) -> str | None:
+        """Why the method cannot serve this scenario, if it cannot."""
+        if scenario.regime not in self.regimes:
+            return f"it is defined for the {' and '.join(self.regimes)} regime only"
+        return None
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        """Defaults that depend on the scenario; they replace those of the fields."""
+        return {}
+
+    @classmethod
+    def search_space(cls, scenario: Scenario) -> dict[str, Range | list[Any]]:
+        """A range or a list of choices for each searched parameter, the main one first."""
+        return {}

@@ -1,0 +1,1 @@
+"""Plans a sweep and spreads it over workers."""

@@ -1,0 +1,32 @@
+"""Where and on what a run happens. Nothing here is part of a scenario's identity."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from bench.cache import Cache
+
+DEFAULT_CACHE_GB = 10.0
+
+
+def default_data_dir() -> Path:
+    return Path(os.environ.get("BENCH_DATA_DIR", "data")).resolve()
+
+
+def open_cache(folder: Path | None = None, limit_gb: float = DEFAULT_CACHE_GB) -> Cache:
+    folder = folder or Path(os.environ.get("BENCH_CACHE_DIR") or user_cache_path("fedunlearn-bench"))
+    return Cache(folder.resolve(), int(limit_gb * 1e9))
+
+
+@dataclass(frozen=True)
+class Workspace:
+    data_dir: Path = field(default_factory=default_data_dir)
+    cache: Cache = field(default_factory=open_cache)
+    device: str = "cpu"
+    plugins: tuple[tuple[str, str], ...] = ()  # (file name, source), so that workers run the same text
+    base_dir: Path = field(default_factory=Path.cwd)  # relative paths in a config start here, on every worker
+
+    def locate(self, path: str) -> Path:
+        return self.base_dir / Path(path).expanduser()

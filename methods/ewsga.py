@@ -1,0 +1,52 @@
+"""Gradient ascent with elastic weight consolidation (Wu et al., IEEE Network 2022)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from bench import Range, Scenario, register
+
+from .sga import Sga
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Context, Samples
+
+
+@register("ewsga")
+class Ewsga(Sga):
+    """Gradient ascent, held back in the weights that the Fisher information marks as important."""
+
+    lr: PositiveFloat = 3.0
+    lam: NonNegativeFloat = 1e4
+    fisher: Literal["retained", "target"] = "retained"
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        if scenario.regime == "probe":
+            return {"lr": 0.3, "lam": 1e2}
+        return {} if scenario.quadratic else {"lr": 0.3, "lam": 1e3}
+
+    @classmethod
+    def search_space(cls, scenario: Scenario) -> dict[str, Any]:
+        return {"lam": Range(1.0, 1e6, log=True), **super().search_space(scenario), "lr": Range(1e-2, 10.0, log=True)}
+
+    def parties(self, scenario: Scenario) -> tuple[str, ...]:
+        return ("target", "retained") if self.fisher == "retained" else ("target",)
+
+    def unlearn(self, ctx: Context) -> Tensor:
+        trained = weights = ctx.weights
+        sources = ctx.retained if self.fisher == "retained" else ctx.targets
+        fisher = ctx.mean(ctx.ask(sources, lambda data, w: ctx.model.fisher(w, data), trained), sources)
+
+        def ascend(data: Samples, start: Tensor, fisher: Tensor) -> Tensor:
+            # The penalty is taken implicitly. An explicit step explodes once lr·λ·max F passes 2.
+            shrink = 1 / (1 + self.lr * self.lam * fisher)
+            return self.ascend(ctx, data, start, pull_back=lambda w: trained + shrink * (w - trained))
+
+        for target in ctx.targets:
+            [weights] = ctx.ask([target], ascend, weights, fisher)
+        return weights

@@ -1,0 +1,56 @@
+"""The retained optimum of a linear head from sufficient statistics. It shows what F2L2's public Hessian costs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from bench import Method, Recorder, Scenario, register
+
+from ._linear import design, solve_ridge, to_matrix, to_vector
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Context, Samples, Tape
+
+
+def statistics(data: Samples, classes: int) -> Tensor:
+    """The feature Gram matrix XᵀX stacked on the label-feature products YᵀX."""
+    import torch
+
+    def of_batch(features: Tensor, labels: Tensor) -> Tensor:
+        return torch.cat([features, torch.nn.functional.one_hot(labels, classes)], dim=1).T @ features
+
+    return torch.stack([of_batch(*batch) for batch in design(data)]).sum(0)
+
+
+class Statistics(Recorder):
+    def on_end(self, tape: Tape) -> None:
+        for client, own in tape.ask(lambda data: statistics(data, tape.model.classes)):
+            tape.keep(f"statistics/{client.id}", own)
+
+
+@register("exact-newton")
+class ExactNewton(Method):
+    """The server solves the retained least-squares problem from each client's Gram matrix."""
+
+    regimes = ("probe",)
+
+    def parties(self, scenario: Scenario) -> tuple[str, ...]:
+        return ("target",) if scenario.request.partial else ()
+
+    def recorders(self, scenario: Scenario) -> Sequence[Recorder]:
+        return [Statistics()]
+
+    def unlearn(self, ctx: Context) -> Tensor:
+        recorded, classes, mu = ctx.recording(Statistics()), ctx.model.classes, ctx.model.mu
+        staying = {client.id for client in ctx.retained}
+        total = recorded[f"statistics/{ctx.retained[0].id}"]
+        for client in ctx.retained[1:]:
+            total += recorded[f"statistics/{client.id}"]
+        if shrinking := [target for target in ctx.targets if target.id in staying]:
+            total -= sum(ctx.ask(shrinking, lambda data: statistics(data, classes)))
+        mean = total / sum(client.size for client in ctx.retained)
+        gram, products = mean[:-classes], mean[-classes:]
+        return to_vector(solve_ridge(gram, mu, products + mu * to_matrix(ctx.initial, classes)))

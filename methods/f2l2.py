@@ -1,0 +1,105 @@
+"""F2L2 (Jin, Chen, Zhang and Li, arXiv 2306.02216)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from bench import Method, Range, Recorder, Result, Scenario, register
+
+from ._linear import design, solve_ridge, to_matrix, to_vector
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Client, Context, Tape
+
+
+class FinalGradients(Recorder):
+    """Each client's full-batch gradient at the trained weights."""
+
+    def on_end(self, tape: Tape) -> None:
+        for client, gradient in tape.ask(lambda data: tape.model.gradient(tape.weights, data, ridge=True)):
+            tape.keep(f"gradient/{client.id}", gradient)
+
+    def refresh(self, tape: Tape) -> None:
+        self.on_end(tape)
+
+
+@register("f2l2")
+class F2L2(Method):
+    """One Newton step by the server, with the Hessian of its public data."""
+
+    regimes = ("linearized", "probe")
+
+    damping: NonNegativeFloat = 0.003
+    iterations: PositiveInt = 100
+    tolerance: PositiveFloat = 1e-3
+    gradient: Literal["retained", "target"] = "retained"
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        return {"damping": 1e-5} if scenario.regime == "probe" else {}
+
+    @classmethod
+    def search_space(cls, scenario: Scenario) -> dict[str, Any]:
+        if scenario.regime == "probe":
+            return {"damping": Range(1e-6, 1e-2, log=True)}
+        return {"damping": Range(1e-4, 0.1, log=True), "iterations": Range(10, 200, log=True)}
+
+    def parties(self, scenario: Scenario) -> tuple[str, ...]:
+        # The server's recording cannot tell one part of a client's data from another.
+        return ("public", "target") if scenario.request.partial else ("public",)
+
+    def recorders(self, scenario: Scenario) -> Sequence[Recorder]:
+        return [FinalGradients()]
+
+    def unlearn(self, ctx: Context) -> Result:
+        gradient, ridge = self._retained_gradient(ctx), ctx.model.mu + self.damping
+        if ctx.scenario.regime == "probe":
+            gram = sum(features.T @ features for features, _ in design(ctx.public)) / len(ctx.public)
+            assert not isinstance(gram, float)
+            rows = to_matrix(gradient, ctx.model.classes)
+            solved = solve_ridge(gram, ridge, rows)
+            step, residual = to_vector(solved), (solved @ gram + ridge * solved - rows).norm().item()
+        else:
+            step, residual = self._conjugate_gradients(lambda v: ctx.model.curvature(v, ctx.public) + ridge * v, gradient)
+        return Result(ctx.weights - step, diagnostics={"residual": residual}, newton_damping=self.damping)
+
+    def _retained_gradient(self, ctx: Context) -> Tensor:
+        recorded = ctx.recording(FinalGradients())
+
+        def stored(clients: Sequence[Client]) -> list[Tensor]:
+            return [recorded[f"gradient/{client.id}"] for client in clients]
+
+        if ctx.scenario.request.partial:
+            forgotten = ctx.ask(ctx.targets, lambda data, w: ctx.model.gradient(w, data, ridge=True), ctx.weights)
+        else:
+            forgotten = stored(ctx.targets)
+        retained_size = sum(client.size for client in ctx.retained)
+        if self.gradient == "target":
+            return -sum(client.size for client in ctx.targets) / retained_size * ctx.mean(forgotten, ctx.targets)
+        gradient = ctx.mean(stored(ctx.retained), ctx.retained)
+        staying = {client.id for client in ctx.retained}
+        for target, own in zip(ctx.targets, forgotten, strict=True):
+            if target.id in staying:  # its recorded gradient covers the forgotten part too
+                gradient += target.size / retained_size * (recorded[f"gradient/{target.id}"] - own)
+        return gradient
+
+    def _conjugate_gradients(self, product: Callable[[Tensor], Tensor], goal: Tensor) -> tuple[Tensor, float]:
+        """Written out in torch, so that it runs on the device and its products are metered."""
+        solution, residual, direction = goal * 0, goal.clone(), goal.clone()
+        squared = residual @ residual
+        enough = self.tolerance**2 * squared
+        for _ in range(self.iterations):
+            if squared <= enough:
+                break
+            curved = product(direction)
+            length = squared / (direction @ curved)
+            solution += length * direction
+            residual -= length * curved
+            squared, before = residual @ residual, squared
+            direction = residual + squared / before * direction
+        return solution, squared.sqrt().item()

@@ -1,0 +1,64 @@
+"""FedOSD, orthogonal steepest descent (AAAI 2025)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import NonNegativeInt, PositiveFloat
+
+from bench import Method, Range, Scenario, register
+
+from ._budget import default_rounds, rounds_range
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Context
+
+
+def unlearning_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """−log(1 − p_y/2). Unlike ascent on the cross-entropy, it is bounded."""
+    return -(-logits.softmax(1).gather(1, labels[:, None])[:, 0] / 2).log1p()
+
+
+def orthogonal(vectors: Tensor, rows: Tensor) -> Tensor:
+    """Each of `vectors` without its component in the span of `rows`, and with its norm back."""
+    original, basis = vectors.double(), rows.double()
+    rest = original - original @ basis.T @ (basis @ basis.T).pinverse(1e-12) @ basis
+    before, after = original.norm(dim=1, keepdim=True), rest.norm(dim=1, keepdim=True)
+    # What is left of a vector inside the span is rounding error, which must not be scaled up.
+    return (rest * (before / after).where(after > 1e-6 * before, 0)).to(vectors)
+
+
+@register("fedosd")
+class FedOsd(Method):
+    """Descend the target's unlearning loss orthogonally to every retained gradient; recover without going back."""
+
+    needs = ("target", "retained")
+
+    unlearning_rounds: NonNegativeInt
+    recovery_rounds: NonNegativeInt
+    lr_scale: PositiveFloat = 1.0  # the server's η in the unlearning rounds, as a multiple of the clients'
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        return {"unlearning_rounds": default_rounds(scenario, 0.25), "recovery_rounds": default_rounds(scenario, 0.25)}
+
+    @classmethod
+    def search_space(cls, scenario: Scenario) -> dict[str, Any]:
+        return {
+            "lr_scale": Range(0.1, 10.0, log=True),
+            "unlearning_rounds": rounds_range(scenario, share=0.4),
+            "recovery_rounds": rounds_range(scenario, low=0, share=0.5),
+        }
+
+    def unlearn(self, ctx: Context) -> Tensor:
+        # An update is −η·g, so projecting updates is projecting gradients, and w − η·d is w + the projected update.
+        weights, session = ctx.weights, ctx.session()
+        for _, clients in session.rounds(self.unlearning_rounds):
+            wish = ctx.mean(session.updates(weights, ctx.targets, loss=unlearning_loss), ctx.targets)
+            weights = weights + self.lr_scale * orthogonal(wish[None], session.updates(weights, clients))[0]
+        for _, clients in session.rounds(self.recovery_rounds):
+            updates = orthogonal(session.updates(weights, clients), (weights - ctx.weights)[None])
+            weights = session.step(weights, ctx.mean(updates, clients))
+        return weights

@@ -1,0 +1,64 @@
+"""FedQUIT (Mora et al.)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from bench import Method, Range, Scenario, register
+
+from ._budget import default_rounds, rounds_range
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Context, Samples
+
+
+def teacher(logits: Tensor, labels: Tensor) -> Tensor:
+    """Class probabilities, with each true-class logit replaced by that example's smallest."""
+    return logits.scatter(1, labels[:, None], logits.amin(1, keepdim=True)).softmax(1)
+
+
+def divergence(logits: Tensor, taught: Tensor) -> Tensor:
+    """KL(teacher ‖ student), less the teacher's entropy, which has no gradient."""
+    return -(taught * logits.log_softmax(1)).sum(1)
+
+
+@register("fedquit")
+class FedQuit(Method):
+    """The target distils from a teacher that denies the true class; then rounds on the retained clients."""
+
+    needs = ("target", "retained")
+
+    rounds: NonNegativeInt
+    lr: PositiveFloat = 1e-4
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 32
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        return {"rounds": default_rounds(scenario, 0.4)}
+
+    @classmethod
+    def search_space(cls, scenario: Scenario) -> dict[str, Any]:
+        highest = 0.1 if scenario.regime == "probe" else 0.01
+        return {"lr": Range(1e-5, highest, log=True), "rounds": rounds_range(scenario, share=0.9)}
+
+    def unlearn(self, ctx: Context) -> Tensor:
+        import torch
+
+        def distil(data: Samples, student: Tensor) -> Tensor:
+            taught = data.relabel(teacher(ctx.model.logits(ctx.weights, data), data.labels))
+            adam = torch.optim.Adam([student], self.lr, fused=True)
+            for _ in range(self.epochs):
+                for batch in taught.batches(self.batch_size, ctx.rng):
+                    student.grad = ctx.model.gradient(student, batch, loss=divergence)
+                    adam.step()
+            return student
+
+        weights = ctx.weights
+        for target in ctx.targets:
+            [weights] = ctx.ask([target], distil, weights)
+        return ctx.train(weights, self.rounds)

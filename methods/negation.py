@@ -1,0 +1,26 @@
+"""NoT, unlearning by weight negation (CVPR 2025)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bench import register
+
+from .continue_to_train import ContinueToTrain
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Context
+
+
+@register("not")
+class Negation(ContinueToTrain):
+    """The server negates the first layer's weights; then rounds on the retained clients."""
+
+    def unlearn(self, ctx: Context) -> Tensor:
+        weights = ctx.weights.clone()
+        # Position embeddings and class tokens come first in a transformer, but they are not layers.
+        layers = (t for name, t in ctx.model.tensors(weights).items() if name.endswith("weight") and t.ndim > 1)
+        next(layers).neg_()
+        return ctx.train(weights, self.rounds)

@@ -1,0 +1,90 @@
+"""Projected gradient ascent (Halimi et al. 2022)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from bench import Method, Range, Recorder, Result, Scenario, register
+
+from ._ascent import clipped, epochs_of, watched_part
+from ._budget import default_rounds, rounds_range
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Client, Context, Samples, Tape
+
+RANDOM_MODELS = 10
+
+
+class LastModels(Recorder):
+    """Each client's local model from the last round it took part in."""
+
+    def on_round(self, tape: Tape, index: int, clients: Sequence[Client], updates: Tensor) -> None:
+        tape.notes.update({client.id: tape.weights + update for client, update in zip(clients, updates, strict=True)})
+
+    def on_end(self, tape: Tape) -> None:
+        for number, weights in tape.notes.items():
+            tape.keep(f"model/{number}", weights)
+
+    def refresh(self, tape: Tape) -> None:
+        for client, update in tape.local_updates():
+            tape.keep(f"model/{client.id}", tape.weights + update)
+
+
+@register("pga")
+class Pga(Method):
+    """The target climbs its loss inside a ball around the other clients' models; then rounds on those clients."""
+
+    needs = ("target", "retained")
+
+    rounds: NonNegativeInt
+    lr: PositiveFloat = 0.01
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    clip: PositiveFloat = 5.0
+    radius_share: PositiveFloat = 1 / 3
+    threshold: Annotated[float, Field(ge=0, le=1)] = 0.3
+    epochs: PositiveInt = 5
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        return {"rounds": default_rounds(scenario, 0.4)}
+
+    @classmethod
+    def search_space(cls, scenario: Scenario) -> dict[str, Any]:
+        rounds = rounds_range(scenario, share=0.9)
+        return {"lr": Range(1e-3, 0.3, log=True), "threshold": Range(0.02, 0.9), "rounds": rounds}
+
+    def recorders(self, scenario: Scenario) -> Sequence[Recorder]:
+        return [LastModels()]
+
+    def unsupported(self, scenario: Scenario) -> str | None:
+        if scenario.request.kind == "class":
+            return "its reference is the mean model of the clients without forgotten data, and a class spans them all"
+        return None
+
+    def unlearn(self, ctx: Context) -> Result:
+        stored, leaving = ctx.recording(LastModels()), {target.id for target in ctx.targets}
+        others = [client for client in ctx.retained if client.id not in leaving and f"model/{client.id}" in stored]
+        if not others:
+            raise ValueError("no other client took part in training, so there is no reference model")
+        weights = reference = ctx.mean([stored[f"model/{client.id}"] for client in others], others)
+        distances = [(ctx.model.random_weights() - reference).norm().item() for _ in range(RANDOM_MODELS)]
+        radius = self.radius_share * sum(distances) / RANDOM_MODELS
+
+        def ascend(data: Samples, weights: Tensor) -> Tensor:
+            watched, velocity = watched_part(ctx, data), weights * 0
+            for batch in epochs_of(ctx, data, self.epochs):
+                velocity = self.momentum * velocity + clipped(ctx.model.gradient(weights, batch), self.clip)
+                weights = reference + clipped(weights + self.lr * velocity - reference, radius)
+                if ctx.model.accuracy(weights, watched) < self.threshold:
+                    break
+            return weights
+
+        for target in ctx.targets:
+            [weights] = ctx.ask([target], ascend, weights)
+        diagnostics = {"radius": radius, "distance": (weights - reference).norm().item()}
+        return Result(ctx.train(weights, self.rounds), diagnostics=diagnostics)

@@ -1,0 +1,23 @@
+"""The gold standard that every method is measured against."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bench import Method, register
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Context
+
+
+@register("retrain", aliases=("retrain-from-scratch",))
+class Retrain(Method):
+    """The same training from w₀, without the forgotten data."""
+
+    needs = ("retained",)
+    reference = True
+
+    def unlearn(self, ctx: Context) -> Tensor:
+        return ctx.train(ctx.initial, ctx.scenario.training.rounds, replay=True)

@@ -1,0 +1,24 @@
+"""SAFA, the ablation in the SATA paper."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bench import register
+
+from ._task_vectors import TaskArithmetic, TaskVectors
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Context
+
+
+@register("safa")
+class Safa(TaskArithmetic):
+    """Add λ times the mean of the retained clients' task vectors to w₀."""
+
+    needs = ("retained",)
+
+    def unlearn(self, ctx: Context) -> Tensor:
+        return ctx.initial + self.lam * ctx.mean(ctx.collect(TaskVectors(), "task-vector", ctx.retained), ctx.retained)

@@ -1,0 +1,24 @@
+"""SATA (Santi, Salami and Calderara, arXiv 2510.13606). In the `ntk` regime it is the paper's SATA-NTK."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bench import register
+
+from ._task_vectors import TaskArithmetic, TaskVectors
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Context
+
+
+@register("sata")
+class Sata(TaskArithmetic):
+    """Subtract λ times the target's stand-alone task vector."""
+
+    needs = ("target",)
+
+    def unlearn(self, ctx: Context) -> Tensor:
+        return ctx.weights - self.lam * sum(ctx.collect(TaskVectors(), "task-vector", ctx.targets))

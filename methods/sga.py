@@ -1,0 +1,54 @@
+"""Stochastic gradient ascent (Wu et al., IEEE Network 2022)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from bench import Method, Range, Scenario, register
+
+from ._ascent import clipped, epochs_of, watched_part
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench import Context, Samples
+
+
+@register("sga")
+class Sga(Method):
+    """The target climbs its own loss until its accuracy falls below a threshold."""
+
+    needs = ("target",)
+
+    lr: PositiveFloat = 0.03
+    steps: PositiveInt = 50
+    threshold: Annotated[float, Field(ge=0, le=1)] = 0.3
+    clip: PositiveFloat = 1.0
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        return {"lr": 0.3} if scenario.regime == "probe" else {}
+
+    @classmethod
+    def search_space(cls, scenario: Scenario) -> dict[str, Any]:
+        return {"lr": Range(1e-3, 3.0, log=True), "steps": Range(5, 100, log=True), "threshold": Range(0.0, 0.9)}
+
+    def unlearn(self, ctx: Context) -> Tensor:
+        weights = ctx.weights
+        for target in ctx.targets:
+            [weights] = ctx.ask([target], lambda data, start: self.ascend(ctx, data, start), weights)
+        return weights
+
+    def ascend(
+        self, ctx: Context, data: Samples, weights: Tensor, pull_back: Callable[[Tensor], Tensor] = lambda w: w
+    ) -> Tensor:
+        watched = watched_part(ctx, data)
+        for batch in islice(epochs_of(ctx, data, self.steps), self.steps):
+            weights = pull_back(weights + self.lr * clipped(ctx.model.gradient(weights, batch), self.clip))
+            if ctx.model.accuracy(weights, watched) < self.threshold:
+                break
+        return weights
