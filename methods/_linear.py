@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from bench import Samples
+    from bench import Context, Samples
 
 
 def design(data: Samples) -> Iterator[tuple[Tensor, Tensor]]:
@@ -18,16 +18,17 @@ def design(data: Samples) -> Iterator[tuple[Tensor, Tensor]]:
     return ((pad(batch.inputs().double(), (0, 1), value=1.0), batch.labels) for batch in data.batches(4096))
 
 
-def to_matrix(weights: Tensor, classes: int) -> Tensor:
+def to_matrix(ctx: Context, weights: Tensor) -> Tensor:
     import torch
 
-    return torch.cat([weights[:-classes].view(classes, -1), weights[-classes:, None]], dim=1).double()
+    return torch.column_stack(list(ctx.model.tensors(weights).values())).double()
 
 
-def to_vector(matrix: Tensor) -> Tensor:
-    import torch
-
-    return torch.cat([matrix[:, :-1].flatten(), matrix[:, -1]])
+def to_vector(ctx: Context, matrix: Tensor) -> Tensor:
+    vector = ctx.weights.clone()
+    weight, bias = ctx.model.tensors(vector).values()
+    weight[:], bias[:] = matrix[:, :-1], matrix[:, -1]
+    return vector
 
 
 def solve_ridge(gram: Tensor, ridge: float, rows: Tensor) -> Tensor:

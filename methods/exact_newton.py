@@ -53,4 +53,4 @@ class ExactNewton(Method):
             total -= sum(ctx.ask(shrinking, lambda data: statistics(data, classes)))
         mean = total / sum(client.size for client in ctx.retained)
         gram, products = mean[:-classes], mean[-classes:]
-        return to_vector(solve_ridge(gram, mu, products + mu * to_matrix(ctx.initial, classes)))
+        return to_vector(ctx, solve_ridge(gram, mu, products + mu * to_matrix(ctx, ctx.initial)))

@@ -61,11 +61,13 @@ class F2L2(Method):
         if ctx.scenario.regime == "probe":
             gram = sum(features.T @ features for features, _ in design(ctx.public)) / len(ctx.public)
             assert not isinstance(gram, float)
-            rows = to_matrix(gradient, ctx.model.classes)
+            rows = to_matrix(ctx, gradient)
             solved = solve_ridge(gram, ridge, rows)
-            step, residual = to_vector(solved), (solved @ gram + ridge * solved - rows).norm().item()
+            step, residual = to_vector(ctx, solved), (solved @ gram + ridge * solved - rows).norm().item()
         else:
-            step, residual = self._conjugate_gradients(lambda v: ctx.model.curvature(v, ctx.public) + ridge * v, gradient)
+            step, residual = self._conjugate_gradients(
+                lambda v: ctx.model.curvature(v, ctx.public) + ridge * v, gradient
+            )
         return Result(ctx.weights - step, diagnostics={"residual": residual}, newton_damping=self.damping)
 
     def _retained_gradient(self, ctx: Context) -> Tensor:

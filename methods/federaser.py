@@ -72,7 +72,10 @@ class FedEraser(Method):
             if index == 0:
                 # A client that forgets part of its data cannot reuse an update made with that part.
                 updates = torch.stack(
-                    [session.updates(weights, [c])[0] if c.id in shrunk else stored[f"update/0/{c.id}"] for c in clients]
+                    [
+                        session.updates(weights, [c])[0] if c.id in shrunk else stored[f"update/0/{c.id}"]
+                        for c in clients
+                    ]
                 )
             else:
                 updates = session.updates(weights, clients, work=self.work)

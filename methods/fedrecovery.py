@@ -39,7 +39,9 @@ class FedRecovery(Method):
         stored = ctx.recording(Updates())
         residuals, importance = ctx.weights * 0, 0.0
         for index in range(ctx.scenario.training.rounds):
-            updates = {c: stored[key] for c in ctx.retained + ctx.targets if (key := f"update/{index}/{c.id}") in stored}
+            updates = {
+                c: stored[key] for c in ctx.retained + ctx.targets if (key := f"update/{index}/{c.id}") in stored
+            }
             if not updates:
                 continue
             retained = [client for client in updates if not client.forgotten]

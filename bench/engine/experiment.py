@@ -70,7 +70,9 @@ class Experiment:
                 raise
             frame = traceback.extract_tb(error.__traceback__)[-1]
             status, message = "failed", f"{type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})"
-        return outcomes + [Outcome(step + 1, status, message) for step in range(len(outcomes), self.scenario.request.steps)]
+        return outcomes + [
+            Outcome(step + 1, status, message) for step in range(len(outcomes), self.scenario.request.steps)
+        ]
 
     @cached_property
     def retrained(self) -> list[Outcome]:
@@ -97,7 +99,9 @@ class Experiment:
 
     def situation(self, step: int, weights: Tensor) -> Situation:
         world = self.world
-        data = world.clients(world.layout.requests[step - 1], forgotten=True) | world.clients(world.layout.retained(step))
+        data = world.clients(world.layout.requests[step - 1], forgotten=True) | world.clients(
+            world.layout.retained(step)
+        )
         # After the first request the clients' optimiser state from training no longer fits the weights.
         state = self.training.trained().state if step == 1 else {}
         return Situation(self.scenario, world.recipe, step, weights, state, data, world.public)

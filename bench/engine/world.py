@@ -72,7 +72,9 @@ class Inputs:
     @cached_property
     def _feature_cache(self) -> FeatureCache:
         name = model_digest(self._scenario, self._workspace, with_files=False)
-        return FeatureCache(self.backbone.encoder(), name, self.backbone.preprocessing, self._workspace.cache, self.like)
+        return FeatureCache(
+            self.backbone.encoder(), name, self.backbone.preprocessing, self._workspace.cache, self.like
+        )
 
 
 @dataclass(frozen=True, eq=False)

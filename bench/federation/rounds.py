@@ -55,7 +55,7 @@ class Session:
     def rounds(self, count: int, every: int = 1) -> Iterator[tuple[int, list[Client]]]:
         """Yield each round's index and the clients whose turn it is. A round that draws nobody is skipped."""
         first, self._next_round = self._next_round, self._next_round + count
-        for self._round in range(first, first + count, every):  # noqa: B020
+        for self._round in range(first, first + count, every):
             self._contacted = False
             if clients := [client for client in self._members if self._recipe.takes_part(self._round, client)]:
                 yield self._round, clients

@@ -13,7 +13,9 @@ from bench.models.model import Model
 
 
 class Tape:
-    def __init__(self, model: Model, training: Training, session: Callable[[], Session], writer: RecordingWriter) -> None:
+    def __init__(
+        self, model: Model, training: Training, session: Callable[[], Session], writer: RecordingWriter
+    ) -> None:
         self.model = model
         self.initial = model._initial.clone()
         self.weights = self.initial.clone()

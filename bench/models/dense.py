@@ -73,16 +73,18 @@ class DenseKernel(Kernel):
         pulls = self._backward(forward, self._pull(forward, batch, slope) * batch.shares[..., None])
         targets = own if into is points else self._layers(into)
         for (weight, bias), pull, inputs in zip(targets, pulls, forward.inputs, strict=True):
-            weight.baddbmm_(pull.mT, inputs, beta=keep, alpha=scale)
+            weight.mT.baddbmm_(inputs.mT, pull, beta=keep, alpha=scale)
             bias.mul_(keep).add_(pull.sum(1), alpha=scale)
 
     def squared_gradients(self, point: Tensor, anchor: Tensor | None, batch: Batch, slope: Slope) -> Tensor:
         # A layer's per-sample gradient is an outer product, so its square is the outer product of the squares.
         forward = self._forward(self._layers(point), anchor, batch.pool, batch.rows)
         parts = []
-        for pull, inputs in zip(self._backward(forward, self._pull(forward, batch, slope)), forward.inputs, strict=True):
+        for pull, inputs in zip(
+            self._backward(forward, self._pull(forward, batch, slope)), forward.inputs, strict=True
+        ):
             squares = pull[0].square() * batch.shares[0, :, None]
-            parts += [(squares.T @ inputs[0].square()).flatten(), squares.sum(0)]
+            parts += [(inputs[0].square().T @ squares).flatten(), squares.sum(0)]
         return torch.cat(parts)
 
     def _layers(self, weights: Tensor) -> Layers:

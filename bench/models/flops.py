@@ -50,7 +50,9 @@ _FORMULAS: dict[str, Formula] = {
     "cholesky_solve": lambda args, out: 2 * args[1].shape[-1] * out.numel(),
     "linalg_check_errors": lambda args, _: 0,
 }
-_HEAVY = re.compile(r"linalg|cholesky|solve|(?<!s)qr|fft|attention|conv(?!ert)|dist|rnn|lstm|gru|linear(?!\dd)|matmul|mm$")
+_HEAVY = re.compile(
+    r"linalg|cholesky|solve|(?<!s)qr|fft|attention|conv(?!ert)|dist|rnn|lstm|gru|linear(?!\dd)|matmul|mm$"
+)
 
 
 class FlopCounter(TorchDispatchMode):

@@ -22,9 +22,11 @@ class Network:
 
     def tensors(self, weights: Tensor) -> dict[str, Tensor]:
         """Views of `weights` (..., P) by parameter name."""
-        parts = weights.split(self._sizes, dim=-1)
         lead = weights.shape[:-1]
-        return {name: part.view(*lead, *shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+        return {
+            name: part.view(*lead, *shape[::-1]).mT if len(shape) == 2 else part.view(*lead, *shape)
+            for (name, shape), part in zip(self.shapes.items(), weights.split(self._sizes, dim=-1), strict=True)
+        }
 
     def __call__(self, weights: Tensor, inputs: Tensor) -> Tensor:
         # Fused attention has no forward-mode derivative.
@@ -48,4 +50,6 @@ class Network:
         return Network(copy.deepcopy(self.module).double(), list(self.shapes))
 
     def _flat(self, module: nn.Module) -> Tensor:
-        return torch.cat([module.get_parameter(name).detach().flatten() for name in self.shapes])
+        # Matrices lie transposed in the flat vector, which makes the forward product twice as fast on a CPU.
+        parameters = (module.get_parameter(name).detach() for name in self.shapes)
+        return torch.cat([(tensor.T if tensor.ndim == 2 else tensor).flatten() for tensor in parameters])
