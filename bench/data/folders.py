@@ -8,10 +8,8 @@ from bench.data.images import Dataset, Images
 from bench.errors import InputError
 
 # Formats that Pillow cannot read are listed too: they must give an error, not go missing in silence.
-IMAGE_SUFFIXES = frozenset(
-    [".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm"]
-    + [".jp2", ".avif", ".heic", ".heif"]
-)
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES |= {".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".heic", ".heif"}
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(["val", "valid", "validation"], "val")
 

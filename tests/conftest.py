@@ -1,0 +1,15 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_ERROR_REPORTING": "false", "HF_HUB_OFFLINE": "1", "COLUMNS": "200"}
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_folders(tmp_path, monkeypatch):
+    """No test sees the user's cache or data, or another test's."""
+    monkeypatch.setenv("BENCH_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("BENCH_DATA_DIR", str(tmp_path / "data"))
