@@ -3,6 +3,7 @@
 import time
 import traceback
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,7 @@ from bench.errors import Diverged, is_disk_trouble
 from bench.federation.context import Context, Situation
 from bench.federation.meter import Cost, metering
 from bench.hashing import digest
-from bench.plugins.method import Method, Result
+from bench.plugins.method import Method, Recorder, Result
 from bench.plugins.registry import configure
 from bench.seeding import seeded_torch
 
@@ -45,9 +46,13 @@ class Experiment:
 
     def prepare(self, methods: Iterable[Method]) -> None:
         """Train with the recorders of all these methods at once, in place of a replay for each."""
-        supported = [method for method in methods if method.unsupported(self.scenario) is None]
+        recorders: dict[Recorder, None] = {}
+        for method in methods:
+            with suppress(Exception):  # `unlearn` meets the same error, and makes it this method's outcome
+                if not method.unsupported(self.scenario):
+                    recorders |= dict.fromkeys(method.recorders(self.scenario))
         try:
-            self.training.record(recorder for method in supported for recorder in method.recorders(self.scenario))
+            self.training.record(recorders)
             self.training.trained()
         except Diverged as error:
             self._training_diverged = f"training itself diverged ({error}); lower training.lr"
@@ -131,17 +136,20 @@ class Experiment:
             last = result
 
     def _checked(self, result: Result, last_anchor: Tensor | None) -> Result:
-        like, weights = self.world.model._initial, result.weights
-        if not isinstance(weights, Tensor) or weights.shape != like.shape:
-            found = tuple(weights.shape) if isinstance(weights, Tensor) else type(weights).__name__
-            raise TypeError(f"unlearn must return weights of shape {tuple(like.shape)}, not {found}")
-        weights = weights.detach().to(like)
-        if not weights.isfinite().all():
-            raise Diverged("the weights are not finite")
         anchor = last_anchor if result.anchor is None else result.anchor
         return replace(
             result,
-            weights=weights,
-            anchor=anchor if self.scenario.regime == "ntk" else None,
+            weights=self._checked_vector(result.weights, "weights"),
+            anchor=self._checked_vector(anchor, "anchor weights") if self.scenario.regime == "ntk" else None,
             diagnostics={name: float(value) for name, value in result.diagnostics.items()},
         )
+
+    def _checked_vector(self, vector: object, name: str) -> Tensor:
+        like = self.world.model._initial
+        if not isinstance(vector, Tensor) or vector.shape != like.shape:
+            found = tuple(vector.shape) if isinstance(vector, Tensor) else type(vector).__name__
+            raise TypeError(f"unlearn must return {name} of shape {tuple(like.shape)}, not {found}")
+        converted = vector.detach().to(like)
+        if not converted.isfinite().all():
+            raise Diverged(f"the {name} are not finite")
+        return converted

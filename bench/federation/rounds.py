@@ -49,14 +49,14 @@ class Session:
         self._model, self._members, self._data_of, self._recipe = model, list(members), data_of, recipe
         self._algorithm = ALGORITHMS[recipe.training.algorithm](recipe.training, dict(state or {}))
         self._next_round = self._round = first_round
-        self._contacted = False
+        self._contacted: set[Client] = set()
         self._velocity: Tensor | None = None
 
     def rounds(self, count: int, every: int = 1) -> Iterator[tuple[int, list[Client]]]:
         """Yield each round's index and the clients whose turn it is. A round that draws nobody is skipped."""
         first, self._next_round = self._next_round, self._next_round + count
         for self._round in range(first, first + count, every):
-            self._contacted = False
+            self._contacted.clear()
             if clients := [client for client in self._members if self._recipe.takes_part(self._round, client)]:
                 yield self._round, clients
 
@@ -71,10 +71,12 @@ class Session:
         model, weights = self._model, weights.detach()
         algorithm = self._algorithm if loss is None else FedAvg(self._recipe.training, {})
         with billed_by_formula():
+            if not self._contacted.isdisjoint(clients):  # a second exchange with a client is another round
+                self._contacted.clear()
             if not self._contacted:
                 self._algorithm.begin_round(weights, self._members)
             bill(sent=2 * algorithm.vectors_per_message * weights.nbytes * len(clients), rounds=not self._contacted)
-            self._contacted = True
+            self._contacted.update(clients)
             model._move_anchor(weights)
             schedules = [self._recipe.batches(self._round, client, work) for client in clients]
             ridge = [(model.mu, model._initial)] if loss is None else []

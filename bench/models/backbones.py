@@ -121,6 +121,9 @@ def _from_timm(scenario: Scenario, corpus: Corpus, file: Path | None) -> Backbon
     groups = timm.models.group_parameters(encoder, encoder.group_matcher(coarse=False))  # type: ignore[operator]
     module = nn.Sequential(OrderedDict(encoder=encoder, head=nn.Linear(width, len(corpus.classes))))
     blocks = [[f"encoder.{name}" for name in group] for group in groups.values()]
+    # timm puts some final normalisation layers, such as ConvNeXt's, in a group of their own. That is no block.
+    if len(blocks) > 1 and all(module.get_parameter(name).ndim < 2 for name in blocks[-1]):
+        blocks[-2:] = [blocks[-2] + blocks[-1]]
     return Backbone(module, preprocessing, True, False, blocks)
 
 
