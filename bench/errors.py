@@ -2,7 +2,9 @@
 
 import difflib
 import errno
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
@@ -17,6 +19,16 @@ class Diverged(Exception):
 
 class Undeclared(Exception):
     """A method reached for a party or a recording that it did not declare."""
+
+
+class WorkerLost(Exception):
+    """Workers died again and again."""
+
+
+def describe(error: BaseException) -> str:
+    """An exception and where it was raised, in one line and without the machine's paths."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})"
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> str:

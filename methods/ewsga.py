@@ -32,7 +32,8 @@ class Ewsga(Sga):
 
     @classmethod
     def search_space(cls, scenario: Scenario) -> dict[str, Any]:
-        return {"lam": Range(1.0, 1e6, log=True), **super().search_space(scenario), "lr": Range(1e-2, 10.0, log=True)}
+        own = {"lr": Range(1e-2, 10.0, log=True), "fisher": ["retained", "target"]}
+        return {"lam": Range(1.0, 1e6, log=True), **super().search_space(scenario), **own}
 
     def parties(self, scenario: Scenario) -> tuple[str, ...]:
         return ("target", "retained") if self.fisher == "retained" else ("target",)

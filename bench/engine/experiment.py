@@ -1,12 +1,10 @@
 """Runs methods on one trained scenario, request after request."""
 
 import time
-import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -15,7 +13,7 @@ from bench.cache import Cache
 from bench.engine.identity import plugin_digest
 from bench.engine.training import Training, overrides
 from bench.engine.world import World
-from bench.errors import Diverged, is_disk_trouble
+from bench.errors import Diverged, describe, is_disk_trouble
 from bench.federation.context import Context, Situation
 from bench.federation.meter import Cost, metering
 from bench.hashing import digest
@@ -70,11 +68,10 @@ class Experiment:
                 return outcomes
         except Diverged as error:
             status, message = "diverged", str(error)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if is_disk_trouble(error):
                 raise
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            status, message = "failed", f"{type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})"
+            status, message = "failed", describe(error)
         return outcomes + [
             Outcome(step + 1, status, message) for step in range(len(outcomes), self.scenario.request.steps)
         ]
@@ -101,6 +98,15 @@ class Experiment:
             }
             self.cache.save(key, arrays, {"steps": [{"cost": asdict(o.cost), "seconds": o.seconds} for o in outcomes]})
         return outcomes
+
+    def budget_excess(self, outcome: Outcome) -> float | None:
+        """By what share the rounds or the clients' FLOPs pass the budget: at most 0 within it. None without retrain."""
+        retrained, budget = self.retrained[outcome.step - 1], self.scenario.budget
+        if retrained.result is None:
+            return None
+        rounds = outcome.cost.rounds / max(1, budget.rounds * retrained.cost.rounds)
+        flops = outcome.cost.client_flops / max(1, budget.flops * retrained.cost.client_flops)
+        return round(max(rounds, flops) - 1, 9)
 
     def situation(self, step: int, weights: Tensor) -> Situation:
         world = self.world

@@ -1,5 +1,6 @@
 """Digests of everything a result depends on. A stored result is reused only while they are the same."""
 
+from contextlib import suppress
 from typing import Any
 
 from bench.config import Scenario
@@ -20,11 +21,27 @@ def model_digest(scenario: Scenario, workspace: Workspace, with_files: bool = Tr
     return digest(scenario.model, code, [file_digest(file) for file in files if with_files])
 
 
-def basis_digest(scenario: Scenario, workspace: Workspace, data: str | None = None) -> str:
-    """What the runs of one setting must share before they may be pooled: config, data, model and harness code."""
-    data = data or inventory(scenario, workspace).notes["digest"]
-    retrain = source_digest(METHODS["retrain"])
-    return digest(scenario.setting(), data, model_digest(scenario, workspace), engine_digest(), retrain)
+def basis_digest(scenario: Scenario, workspace: Workspace, data: str = "digest") -> str:
+    """What runs must share, beside their config, before they may be pooled: the data, the model and the harness's code.
+
+    With `data="training_digest"` the test set is left out.
+    """
+    content, retrain = inventory(scenario, workspace).notes[data], source_digest(METHODS["retrain"])
+    return digest(content, model_digest(scenario, workspace), engine_digest(), retrain)
+
+
+class Bases:
+    """`basis_digest` for many scenarios, looking at each dataset's and model's files once."""
+
+    def __init__(self, workspace: Workspace, data: str = "digest") -> None:
+        self._workspace, self._data = workspace, data
+        self._known: dict[object, str] = {}
+
+    def of(self, scenario: Scenario) -> str:
+        key = (scenario.dataset, scenario.data, scenario.model, scenario.network)
+        if key not in self._known:
+            self._known[key] = basis_digest(scenario, self._workspace, self._data)
+        return self._known[key]
 
 
 def plugin_digest(plugin: Method | Recorder) -> str:
@@ -33,4 +50,7 @@ def plugin_digest(plugin: Method | Recorder) -> str:
 
 
 def method_digest(method: Method, scenario: Scenario) -> str:
-    return digest([plugin_digest(plugin) for plugin in (method, *method.recorders(scenario))])
+    plugins: list[Method | Recorder] = [method]
+    with suppress(Exception):  # running the method meets the same error, and records it
+        plugins += method.recorders(scenario)
+    return digest([plugin_digest(plugin) for plugin in plugins])

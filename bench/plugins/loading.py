@@ -14,8 +14,10 @@ from types import ModuleType
 from bench.errors import InputError
 from bench.files import read_text
 from bench.hashing import digest
+from bench.plugins.registry import DATASETS, METHODS, MODELS
 
 ENTRY_POINT_GROUP = "fedunlearn_bench.plugins"
+_LOADED: dict[str, str] = {}
 
 
 def read_plugins(paths: Iterable[Path]) -> tuple[tuple[str, str], ...]:
@@ -40,8 +42,13 @@ def _load_installed() -> None:
             entry_point.load()
 
 
-@functools.cache
 def _load_source(filename: str, source: str) -> None:
+    if _LOADED.get(filename) == source:
+        return
+    # A notebook or a cluster's worker outlives an edit of the file.
+    _LOADED.pop(filename, None)
+    for registry in (METHODS, DATASETS, MODELS):
+        registry.forget(filename)
     module = ModuleType(f"bench_plugin_{digest(filename)}")
     module.__file__ = filename
     vars(module)["__source__"] = source
@@ -50,6 +57,7 @@ def _load_source(filename: str, source: str) -> None:
     sys.path.append(str(Path(filename).parent))
     with _blaming(filename):
         exec(compile(source, filename, "exec"), vars(module))
+    _LOADED[filename] = source
 
 
 @contextmanager

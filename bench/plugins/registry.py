@@ -59,6 +59,11 @@ class Registry(Generic[Item]):
         self.items[name] = item
         self.aliases |= dict.fromkeys(aliases, name)
 
+    def forget(self, origin: str) -> None:
+        for name in [name for name, own in self._origins.items() if own == origin]:
+            for table in (self.items, self.aliases, self._origins):
+                table.pop(name, None)
+
     def canonical(self, name: str) -> str:
         if name not in self.items and name not in self.aliases:
             raise InputError(unknown(self.kind, name, [*self.items, *self.aliases]))

@@ -1,0 +1,111 @@
+"""From a sweep's blocks and the command line's changes to a list of jobs."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from bench.config import Scenario, flatten, parse_scenario
+from bench.data import manifest
+from bench.errors import InputError
+from bench.plugins.registry import DATASETS, METHODS
+from bench.running.jobs import Job, Task
+
+MAX_SCENARIOS = 20_000
+DEFAULT_METHODS = ("f2l2", "sata", "federaser", "ewsga", "sga", "flipping", "continue-to-train")
+Axes = dict[str, list[Any]]  # dotted key → the values it takes; a fixed key has one
+
+
+def plan(blocks: Sequence[Mapping[str, Any]], changes: Axes | None = None) -> list[Job]:
+    """`changes` replace the same keys in every block. Scenarios that come out equal share one job."""
+    grids = [_changed(_axes(block), changes or {}) for block in blocks]
+    count = sum(math.prod(map(len, axes.values())) for axes in grids)
+    if count > MAX_SCENARIOS:
+        raise InputError(f"The sweep has {count:,} scenarios, and the limit is {MAX_SCENARIOS:,}. Split it.")
+    jobs: dict[str, Job] = {}
+    for axes in grids:
+        for values in itertools.product(*axes.values()):
+            job = make_job(dict(zip(axes, values, strict=True)))
+            earlier = jobs.get(job.key, job)
+            if earlier.scenario != job.scenario:
+                raise InputError(f"{job.scenario} comes twice, differing only in `after` or `audit`. Keep one.")
+            jobs[job.key] = Job(job.scenario, tuple({task.key: task for task in earlier.tasks + job.tasks}.values()))
+    return list(jobs.values())
+
+
+def make_job(values: Mapping[str, Any]) -> Job:
+    """One scenario with its methods, references first, from dotted keys."""
+    config = {key: value for key, value in values.items() if key.partition(".")[0] != "methods"}
+    if "beta" not in config and "partition" not in config and _names_its_clients(config.get("dataset")):
+        config["partition"] = "natural"
+    scenario = parse_scenario(config)
+    overrides: dict[str, dict[str, Any]] = {}
+    for key, value in values.items():
+        if key.startswith("methods."):
+            name, _, parameter = key.removeprefix("methods.").partition(".")
+            if not parameter:
+                raise InputError(f"{key} needs a parameter, as in methods.sata.lam.")
+            overrides.setdefault(METHODS.canonical(name), {})[parameter] = value
+    tasks = {name: _task(name, overrides.get(name, {}), scenario) for name in [*overrides, *_names(values)]}
+    return Job(scenario, tuple(tasks[name] for name in _names(values)))
+
+
+def _task(name: str, overrides: dict[str, Any], scenario: Scenario) -> Task:
+    # Stored as validated, so that 1 and 1.0 name the same record.
+    checked = Task(name, overrides).method(scenario).model_dump(mode="json")
+    return Task(name, {parameter: checked[parameter] for parameter in overrides})
+
+
+def _names(values: Mapping[str, Any]) -> list[str]:
+    wanted = values.get("methods", DEFAULT_METHODS)
+    wanted = [wanted] if isinstance(wanted, str) else wanted
+    if not isinstance(wanted, list | tuple) or not all(isinstance(name, str) for name in wanted):
+        raise InputError(f"methods must be `all`, a list of names or a mapping of names to parameters, not {wanted}.")
+    references = [name for name, method in METHODS.items.items() if method.reference]
+    chosen = [each for name in wanted for each in (METHODS.items if name == "all" else [METHODS.canonical(name)])]
+    return list(dict.fromkeys(["original", "retrain", *references, *chosen]))
+
+
+def _axes(block: Mapping[str, Any]) -> Axes:
+    fixed = {key: value for key, value in block.items() if key not in ("grid", "methods")}
+    axes: Axes = {key: [value] for key, value in flatten(fixed).items()}
+    if isinstance(methods := block.get("methods"), Mapping):
+        axes["methods"] = [list(dict.fromkeys(str(name).partition(".")[0] for name in methods))]
+        given = {name: parameters for name, parameters in methods.items() if parameters is not None}
+        axes |= {key: [value] for key, value in flatten(given, "methods.").items()}
+    elif "methods" in block:
+        axes["methods"] = [methods]
+    for key, values in _grid(block.get("grid", {})):
+        if key in axes:
+            raise InputError(f"{key} is both fixed and in the grid of one block. Keep one.")
+        axes[key] = values
+    return axes
+
+
+def _grid(grid: Any) -> Iterator[tuple[str, list[Any]]]:
+    if not isinstance(grid, Mapping):
+        raise InputError("grid must map keys to lists, as in 'grid: {seed: [0, 1]}'.")
+    for key, values in flatten(grid).items():
+        if not isinstance(values, list) or not values:
+            raise InputError(f"grid.{key} must be a list with at least one value, not {values!r}.")
+        yield key, values
+
+
+def _changed(axes: Axes, changes: Axes) -> Axes:
+    if changes.keys() & {"beta", "partition"} and changes.get("partition") != ["dirichlet"]:
+        axes = {key: values for key, values in axes.items() if key not in ("beta", "partition")}
+    return axes | changes
+
+
+def _names_its_clients(dataset: object) -> bool:
+    if not isinstance(dataset, str) or dataset in DATASETS:
+        return False
+    path = Path(dataset).expanduser()
+    return path.suffix.lower() in manifest.SUFFIXES and path.is_file() and _has_owners(path, path.stat().st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=16)
+def _has_owners(path: Path, modified: int) -> bool:
+    return manifest.read_manifest(path).train.owners is not None

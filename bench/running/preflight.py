@@ -1,0 +1,107 @@
+"""Finds bad input, and work that cannot fit in memory or on disk, before anything is trained."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from rich.filesize import decimal
+
+from bench.config import Scenario
+from bench.data.catalog import inventory, load_corpus
+from bench.data.layout import lay_out
+from bench.data.triggers import Trigger
+from bench.engine.world import open_fabric
+from bench.errors import InputError, describe
+from bench.hashing import digest
+from bench.models.backbones import build_backbone
+from bench.plugins.method import Recorder
+from bench.running.jobs import Job
+from bench.workspace import Workspace
+
+RECORD_BYTES, CURVE_POINT_BYTES = 4096, 400
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Estimates, in bytes, that take no credit for what the cache holds already."""
+
+    cache: int
+    largest_scenario: int
+    records: int
+    memory: int
+
+
+def estimate(jobs: Sequence[Job], workspace: Workspace) -> Needs:
+    open_fabric(workspace.device)
+    sizes: dict[str, tuple[int, int, int]] = {}
+    features: dict[str, int] = {}
+    scenarios, memory, records = [], 0, 0
+    for job in jobs:
+        scenario = job.scenario
+        inventory(scenario, workspace)
+        corpus = load_corpus(scenario, workspace)
+        clients = len(lay_out(scenario, corpus).clients)
+        key = digest(scenario.model_dump(mode="json", include={"dataset", "model", "regime", "data", "network"}))
+        if key not in sizes:
+            sizes[key] = _model_sizes(scenario, workspace)
+        parameters, width, image_size = sizes[key]
+        Trigger.of(scenario.attack, image_size)
+        number, steps = scenario.precision // 8, scenario.request.steps
+        if scenario.regime == "probe":
+            features[key] = 2 * (len(corpus.train) + len(corpus.test)) * width * number
+        actual = scenario.model_copy(update={"clients": clients})
+        floats = sum(recorder.expected_floats(actual, parameters) for recorder in _recorders(job))
+        scenarios.append((floats + 2 * (2 + steps) * parameters) * number * (1 + scenario.audit.shadows))
+        memory = max(memory, round(clients * (1 + 2 * scenario.training.participation) * parameters * number))
+        records += len(job.tasks) * steps * (RECORD_BYTES + CURVE_POINT_BYTES * scenario.after.rounds)
+    largest = max(scenarios) + max(features.values(), default=0)
+    return Needs(sum(scenarios) + sum(features.values()), largest, records, memory)
+
+
+def refuse_if_too_large(needs: Needs, out: Path, workspace: Workspace, workers: int) -> None:
+    cache = workspace.cache
+    if needs.largest_scenario > cache.limit_bytes:
+        raise InputError(
+            f"One scenario needs about {decimal(needs.largest_scenario)} of cache, and the limit is "
+            f"{decimal(cache.limit_bytes)}. Raise --cache-limit, or leave out methods that store history."
+        )
+    if needs.memory * workers > (installed := psutil.virtual_memory().total):
+        raise InputError(
+            f"The clients' models need about {decimal(needs.memory * workers)} of memory, and this machine has "
+            f"{decimal(installed)}. Use fewer clients, fewer workers or fewer trained layers."
+        )
+    peak = min(needs.cache, max(cache.limit_bytes, needs.largest_scenario * workers))
+    wanted: Counter[int] = Counter()
+    for folder, size in ((cache.folder, max(0, peak - cache.used_bytes())), (out, needs.records)):
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        wanted[disk := existing.stat().st_dev] += size
+        if wanted[disk] > (free := shutil.disk_usage(existing).free):
+            raise InputError(
+                f"The sweep needs about {decimal(wanted[disk])} on the disk of {folder}, which has {decimal(free)} "
+                "free. Free some space, lower --cache-limit, or move --cache-dir or --out."
+            )
+
+
+def _model_sizes(scenario: Scenario, workspace: Workspace) -> tuple[int, int, int]:
+    try:
+        backbone = build_backbone(scenario, load_corpus(scenario, workspace), workspace)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"The model {scenario.model} cannot be built: {describe(error)}") from error
+    parameters = sum(backbone.module.get_parameter(name).numel() for name in backbone.trained_names(scenario))
+    return parameters, backbone.head.in_features, backbone.preprocessing.size
+
+
+def _recorders(job: Job) -> set[Recorder]:
+    recorders: set[Recorder] = set()
+    for task in job.tasks:
+        with suppress(Exception):  # it becomes that method's record
+            method = task.method(job.scenario)
+            if not method.unsupported(job.scenario):
+                recorders.update(method.recorders(job.scenario))
+    return recorders

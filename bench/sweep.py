@@ -1,0 +1,56 @@
+"""Run unlearning methods on a grid of scenarios, and write their records and a leaderboard."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from bench import cli
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = cli.selection_parser("sweep", __doc__, seeds="the seeds to report on")
+    parser.add_argument("--tuned", type=Path, metavar="DIR", help="use the parameters that bench.tune chose there")
+    args = parser.parse_args(argv)
+
+    from bench.engine.identity import Bases
+    from bench.tracking.sidecar import tracking
+    from bench.tuning.choices import apply_choices
+
+    jobs, out, workspace = cli.select(args)
+    if args.tuned:
+        jobs = apply_choices(jobs, args.tuned, args.selection, cli.say)
+    bases = Bases(workspace)
+    left = [rest for job in jobs if (rest := job.unfinished(out, bases.of(job.scenario))).tasks]
+    if left:
+        cli.admit(left, out, workspace, args)
+    else:
+        cli.say("Nothing is left to run.")
+    if args.dry_run:
+        return 0
+    failures = []
+    with tracking(out, args.wandb, cli.say):
+        if left:
+            from bench.running.executors import execute
+            from bench.running.worker import run_job
+
+            failures = execute(partial(run_job, out=out, workspace=workspace), left, args.workers, args.scheduler)
+        for line in failures:
+            cli.say(line)
+        _report(out)
+    return 1 if failures else 0
+
+
+def _report(out: Path) -> None:
+    from bench.records import load_results
+    from bench.report.board import Board
+    from bench.report.pages import write_pages
+    from bench.report.terminal import print_board
+
+    board = Board(load_results(out))
+    write_pages(board, out)
+    print_board(board)
+    print(f"Leaderboard: {out / 'leaderboard.md'}")
+
+
+if __name__ == "__main__":
+    cli.exit_with(main)
