@@ -93,7 +93,9 @@ def select(args: argparse.Namespace) -> tuple[list[Job], Path, Workspace]:
     from bench.workspace import Workspace, default_data_dir, open_cache
 
     data_dir = args.data_dir.resolve() if args.data_dir else default_data_dir()
-    workspace = Workspace(data_dir, open_cache(args.cache_dir, args.cache_limit), args.device, read_plugins(args.plugin))
+    workspace = Workspace(
+        data_dir, open_cache(args.cache_dir, args.cache_limit), args.device, read_plugins(args.plugin)
+    )
     load_plugins(workspace.plugins)
     changes: dict[str, list[Any]] = {}
     for assignment in args.set:

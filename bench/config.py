@@ -242,9 +242,13 @@ class Scenario(Section):
         """The scenario without its seed and without what is merely measured afterwards."""
         return self.model_dump(mode="json", exclude=_NOT_IN_SETTING)
 
-    def __str__(self) -> str:
+    @property
+    def title(self) -> str:
         partition = self.partition if self.beta is None else f"β={self.beta:g}"
-        return f"{self.dataset} {self.model} {self.regime} {partition} seed {self.seed}"
+        return f"{self.dataset} {self.model} {self.regime} {partition}"
+
+    def __str__(self) -> str:
+        return f"{self.title} seed {self.seed}"
 
 
 _NOT_IN_SETTING = {"seed", "after", "audit"}

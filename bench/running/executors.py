@@ -57,7 +57,9 @@ def _in_pool(work: Work, jobs: Sequence[Job], workers: int) -> Iterator[tuple[Jo
         except BrokenProcessPool as error:
             losses += 1
             if losses == ATTEMPTS:
-                raise WorkerLost(f"Workers died {ATTEMPTS} times running. If memory ran out, lower --workers.") from error
+                raise WorkerLost(
+                    f"Workers died {ATTEMPTS} times running. If memory ran out, lower --workers."
+                ) from error
         finally:
             if left:
                 for process in set(multiprocessing.active_children()) - others:

@@ -1,0 +1,38 @@
+"""Make leaderboard.md, its figures and its pages of details from a sweep's records."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench import cli
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m bench.leaderboard", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("folder", nargs="?", type=Path, metavar="DIR", help="a sweep's --out (results/published, written to .)")
+    add("--check", action="store_true", help="write no page; exit with 1 if one is out of date")
+    add("--csv", type=Path, metavar="FILE", help="also write one row per record")
+    add("--latex", type=Path, metavar="FILE", help="also write the tables for booktabs")
+    args = parser.parse_args(argv)
+
+    from bench.files import write_atomically
+    from bench.records import load_results
+    from bench.report import exports, pages
+    from bench.report.board import Board
+
+    board, home = Board(load_results(args.folder or "results/published")), args.folder or Path()
+    for path, export in ((args.csv, exports.to_csv), (args.latex, exports.to_latex)):
+        if path:
+            write_atomically(path, export(board))
+    if not args.check:
+        pages.write_pages(board, home)
+        print(f"Leaderboard: {home / 'leaderboard.md'}")
+        return 0
+    for path in (stale := pages.outdated(board, home)):
+        cli.say(f"{path} is out of date. Run this command without --check.")
+    return 1 if stale else 0
+
+
+if __name__ == "__main__":
+    cli.exit_with(main)

@@ -1,0 +1,8 @@
+# F2L2's MNIST experiment: 5 IID clients, one of them fully poisoned with a white 5×5 patch.
+- dataset: mnist
+  model: mlp
+  regime: linearized
+  clients: 5
+  attack: {fraction: 1.0, size: 5}
+  training: {mu: 0.003, rounds: 300}
+  methods: [f2l2]

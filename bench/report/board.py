@@ -1,0 +1,142 @@
+"""Sorts records into tables that may be pooled, and gives each its gap. Nothing here formats anything."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bench.config import REGIMES, flatten, parse_scenario
+from bench.errors import InputError
+from bench.gap import GAP_METRICS, backdoor_took, gap
+from bench.hashing import digest
+
+REFERENCES = ["retrain", "retrain-reseeded", "original", "reset"]
+SCENARIO = ["setting_id", "basis", "seed", "step"]
+_NOT_IN_TABLE = ("seed", "after", "audit", "partition", "beta")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Runs that differ only in partition, seed and method."""
+
+    key: str
+    title: str
+    regime: str
+    changes: dict[str, Any]  # config keys that are not at their defaults
+    runs: pd.DataFrame
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The partitions, from the most even to the least."""
+        partitions = self.runs[["partition", "beta", "column"]].drop_duplicates().itertuples(index=False)
+        ordered = sorted(partitions, key=lambda p: (p[0] != "iid", p[0] == "natural", -np.nan_to_num(p[1])))
+        return [column for _, _, column in ordered]
+
+    @cached_property
+    def variants(self) -> list[str]:
+        """The methods by name, then the references."""
+        is_reference = dict(zip(self.runs["variant"], self.runs["reference"], strict=True))
+        order = {name: place for place, name in enumerate(REFERENCES)}
+        return sorted(is_reference, key=lambda name: (is_reference[name], order.get(name, len(order)), name))
+
+    @cached_property
+    def seeds(self) -> list[int]:
+        return sorted(set(self.runs["seed"]))
+
+
+class Board:
+    def __init__(self, frame: pd.DataFrame) -> None:
+        if frame.empty:
+            raise InputError("There are no records to rank. Run python -m bench.sweep first.")
+        runs = frame.assign(variant=_variants(frame), column=_columns(frame), table=_table_keys(frame))
+        runs = runs.sort_values(["table", "column", "seed", "variant"], ignore_index=True)
+        if (doubles := runs[runs.duplicated([*SCENARIO, "variant"])]).size:
+            first = doubles.iloc[0]
+            raise InputError(
+                f"There are two records of {first['method']} for setting {first['setting_id']}, seed {first['seed']}. "
+                "Delete the copy."
+            )
+        runs["over_budget"] = runs["over_budget"].eq(True)
+        self.runs = _with_gap(runs)
+        tables = [(str(key), own) for key, own in self.runs.groupby("table")]
+        self.tables = sorted(_titled(tables), key=lambda table: (REGIMES.index(table.regime), table.title))
+
+    @property
+    def regimes(self) -> list[str]:
+        return list(dict.fromkeys(table.regime for table in self.tables))
+
+
+def _columns(frame: pd.DataFrame) -> list[str]:
+    pairs = zip(frame["partition"], frame["beta"], strict=True)
+    return [{"iid": "IID", "natural": "natural"}.get(partition) or f"β = {beta:.12g}" for partition, beta in pairs]
+
+
+def _table_keys(frame: pd.DataFrame) -> list[str]:
+    keys: dict[tuple[str, str, int], str] = {}
+    identities = list(zip(frame["setting_id"], frame["basis"], frame["step"], strict=True))
+    for identity, config in zip(identities, frame["config"], strict=True):
+        if identity not in keys:
+            shared = {key: value for key, value in config.items() if key not in _NOT_IN_TABLE}
+            keys[identity] = digest(shared, identity[1], int(identity[2]))[:8]
+    return [keys[identity] for identity in identities]
+
+
+def _variants(frame: pd.DataFrame) -> pd.Series:
+    """A method's name, with as much more as it takes to keep unlike runs of one setting apart."""
+    given = [", ".join(f"{key}={_short(value)}" for key, value in sorted(own.items())) for own in frame["overrides"]]
+    names = frame["method"] + [f" ({text})" if text else "" for text in given]
+    setting = [frame["setting_id"], frame["basis"]]
+    mixed = (frame["selection"].groupby([names, *setting]).transform("nunique") > 1).groupby(names).transform("any")
+    names = names.where(~mixed, names + " [" + frame["selection"] + "]")
+    mixed = frame["recipe"].groupby([names, *setting]).transform("nunique") > 1
+    return names.where(~mixed, names + " [version " + frame["recipe"].str[:6] + "]")
+
+
+def _short(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _with_gap(runs: pd.DataFrame) -> pd.DataFrame:
+    def paired(name: str) -> np.ndarray:
+        own = runs.loc[runs["method"] == name, SCENARIO + GAP_METRICS].drop_duplicates(SCENARIO)
+        return runs[SCENARIO].merge(own, on=SCENARIO, how="left")[GAP_METRICS].to_numpy(float)
+
+    original, retrain = paired("original"), paired("retrain")
+    # Without both references there is no telling what applies, so there is no gap.
+    comparable = ~np.isnan(original[:, 0] + retrain[:, 0])
+    gaps = np.where(comparable, gap(runs[GAP_METRICS].to_numpy(float), original, retrain), np.nan)
+    return runs.assign(
+        gap=gaps.round(12),
+        comparable=comparable,
+        backdoor_took=backdoor_took(original, retrain),
+        flops_total=runs["flops_prepare"] + runs["flops_unlearn"],
+        comm_total=runs["comm_prepare_bytes"] + runs["comm_bytes"],
+    )
+
+
+def _titled(groups: list[tuple[str, pd.DataFrame]]) -> list[Table]:
+    firsts = {key: runs.iloc[0] for key, runs in groups}
+    changes = {key: _changes(first["config"]) for key, first in firsts.items()}
+    names = {key: f"{first['dataset']}, {first['model']}, {first['regime']}" for key, first in firsts.items()}
+    titles = {}
+    for key, first in firsts.items():
+        siblings = [changes[other] for other in firsts if names[other] == names[key]]
+        telling = [(k, v) for k, v in changes[key].items() if any(other.get(k) != v for other in siblings)]
+        step = [f"request {first['step']}"] if first["request"] == "sequential" else []
+        titles[key] = ", ".join([names[key], *(f"{k}={_short(v)}" for k, v in telling), *step])
+    repeats = Counter(titles.values())
+    for key, title in titles.items():
+        if repeats[title] > 1:
+            titles[key] += f", data and code {firsts[key]['basis'][:6]}"
+    return [Table(key, titles[key], firsts[key]["regime"], changes[key], runs) for key, runs in groups]
+
+
+def _changes(config: dict[str, Any]) -> dict[str, Any]:
+    defaults = flatten(parse_scenario({"regime": config["regime"]}).model_dump(mode="json"))
+    named = (*_NOT_IN_TABLE, "dataset", "model")
+    own = flatten({key: value for key, value in config.items() if key not in named})
+    return {key: value for key, value in own.items() if value != defaults.get(key)}

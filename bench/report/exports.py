@@ -1,0 +1,68 @@
+"""The records as CSV, and the tables as LaTeX."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from bench.report.board import Board
+from bench.report.metrics import MAIN
+from bench.report.ranking import rank_regime
+from bench.report.summary import Summary
+from bench.report.tables import Rows, across_partitions, ranking_rows
+
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+    | {"±": r"$\pm$", "β": r"$\beta$", "†": r"$\dagger$", "≥": r"$\geq$", "–": "--"}
+)
+
+
+def to_csv(board: Board) -> str:
+    """One row per record, with its gap. The leading mark tells spreadsheets that it is UTF-8."""
+    runs = board.runs.drop(columns=["table", "column", "comparable"])
+    runs["over_budget"] = runs["over_budget"].astype(object).where(~runs["reference"] & runs["status"].eq("ok"))
+    for name in runs.select_dtypes(exclude=["number", "bool"]):
+        runs[name] = runs[name].map(_cell)
+    return "\ufeff" + runs.to_csv(index=False, lineterminator="\n")
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False)
+    # A spreadsheet would run such text as a formula.
+    return "'" + value if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def to_latex(board: Board) -> str:
+    tables = [_tabular(caption, rows) for caption, rows in _tables(board)]
+    return "\n".join(["% Needs \\usepackage{booktabs}. leaderboard.md explains the marks.\n", *tables])
+
+
+def _tables(board: Board) -> Iterator[tuple[str, Rows]]:
+    for regime in board.regimes:
+        if (ranking := rank_regime(board, regime)).scenarios:
+            yield f"Mean rank by gap in the {regime} regime, over {ranking.scenarios} scenarios.", ranking_rows(ranking)
+    for summary in map(Summary, board.tables):
+        for metric in filter(summary.has, MAIN):
+            seeds = len(summary.table.seeds)
+            method = f"Means and 95% intervals over {seeds} seeds." if seeds > 1 else "One seed."
+            yield f"{metric.name}: {summary.table.title}. {method}", across_partitions(summary, metric)
+
+
+def _tabular(caption: str, rows: Rows) -> str:
+    header, *body = (" & ".join(map(_escaped, row)) + r" \\" for row in rows)
+    lines = [
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{_escaped(caption)}}}",
+        rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}",
+        *[r"\toprule", header, r"\midrule", *body, r"\bottomrule"],
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return " ".join(text.split()).translate(_LATEX)

@@ -1,0 +1,54 @@
+"""Tables in the terminal."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from bench.report.board import Board
+from bench.report.metrics import MAIN, ROUNDS
+from bench.report.ranking import rank_regime
+from bench.report.summary import Summary
+from bench.report.tables import Rows, across_metrics, ranking_rows
+from bench.tuning.choices import Choice
+
+MAX_SETTINGS = 4  # with more, only the rankings are printed
+
+
+def print_rows(title: str, rows: Rows) -> None:
+    columns = [Column(Text(name), overflow="fold") for name in rows[0]]
+    table = Table(*columns, title=Text(title), box=box.SIMPLE_HEAD, title_justify="left", padding=(0, 1, 0, 0))
+    for row in rows[1:]:
+        table.add_row(*map(Text, row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = max(console.width, 160)
+    console.print(table)
+
+
+def print_board(board: Board) -> None:
+    if sum(len(table.columns) for table in board.tables) > MAX_SETTINGS:
+        for ranking in (rank_regime(board, regime) for regime in board.regimes):
+            print_rows(f"{ranking.regime}, {ranking.scenarios} scenarios", ranking_rows(ranking))
+        return
+    for summary in map(Summary, board.tables):
+        for column in summary.table.columns:
+            print_rows(f"{summary.table.title}, {column}", across_metrics(summary, column, [*MAIN, ROUNDS]))
+    if board.runs["over_budget"].any():
+        print("† over budget")
+
+
+def print_choices(choices: Sequence[Choice]) -> None:
+    for setting in dict.fromkeys(choice.setting_id for choice in choices):
+        own = [choice for choice in choices if choice.setting_id == setting]
+        goal = "Gap" if own[0].selection == "oracle" else "Forgotten data %"
+        rows = [["Method", "Trials", f"{goal}, default", f"{goal}, best", "Parameters", "Warnings"]]
+        for choice in own:
+            params = (f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in choice.params.items())
+            values = [f"{100 * value:.2f}" for value in (choice.trials[0].value, choice.value)]
+            rows.append(
+                [choice.method, str(len(choice.trials)), *values, ", ".join(params), "; ".join(choice.warnings)]
+            )
+        print_rows(f"{own[0].title}, on the validation split", rows)

@@ -1,0 +1,30 @@
+"""Send a finished sweep or search to Weights & Biases without computing it again."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench import cli
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m bench.track", description=__doc__, allow_abbrev=False)
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the --out folder of a sweep or a search")
+    parser.add_argument("--wandb", choices=("offline", "online"), default="online", help="(online)")
+    args = parser.parse_args(argv)
+
+    from bench.errors import InputError
+    from bench.tracking.sidecar import tracking
+
+    if not any((args.folder / name).is_dir() for name in ("runs", "tuned")):
+        raise InputError(f"{args.folder} holds no records or studies. Give the --out folder of a sweep or a search.")
+    complaints: list[str] = []
+    with tracking(args.folder.resolve(), args.wandb, complaints.append):
+        cli.say(f"Sending {args.folder} ({args.wandb}).")
+    for line in complaints:
+        cli.say(line)
+    return 1 if complaints else 0
+
+
+if __name__ == "__main__":
+    cli.exit_with(main)

@@ -1,0 +1,1 @@
+"""Sends records and studies to Weights & Biases, and defines its dashboard."""

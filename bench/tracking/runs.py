@@ -1,0 +1,81 @@
+"""What each wandb run holds. There is one per record, one per study, and one for the leaderboard."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bench.hashing import digest
+from bench.records import Record, read_all, to_frame
+from bench.report.board import Board
+from bench.report.ranking import rank_regime
+from bench.report.tables import Rows, ranking_rows
+from bench.tuning.choices import Choice
+
+IID_AXIS = 100.0  # where IID lies on an axis of β
+_CONFIG = ("method", "variant", "params", "selection", "setting_id", "step", "parties", "versions")
+_NOT_SUMMARY = {*_CONFIG, "overrides", "curve", "config", "basis", "recipe", "fingerprint", "table", "column"}
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    name: str
+    group: str
+    kind: str
+    config: dict[str, Any] = field(default_factory=dict)
+    history: list[dict[str, Any]] = field(default_factory=list)
+    summary: dict[str, Any] = field(default_factory=dict)
+    table: Rows | None = None
+
+
+def runs_in(out: Path, finished: bool) -> Iterator[Run]:
+    """The leaderboard, and records that still lack their references, wait until the sweep has `finished`."""
+    yield from map(_of_study, read_all(Choice, (out / "tuned").glob("*.json")))
+    if records := read_all(Record, (out / "runs").glob("*.json")):
+        board = Board(to_frame(records))
+        for row in board.runs.to_dict("records"):
+            if finished or row["comparable"]:
+                yield _of_record({str(key): value for key, value in row.items()})
+        if finished:
+            yield _of_board(board)
+
+
+def _of_record(row: dict[str, Any]) -> Run:
+    config = row["config"] | {key: row[key] for key in _CONFIG}
+    config["beta_axis"] = {"iid": IID_AXIS, "dirichlet": row["config"]["beta"]}.get(row["partition"])
+    scenario = f"{row['dataset']} {row['regime']} {row['column']}"
+    return Run(
+        digest(row["fingerprint"], row["method"], row["step"], row["selection"], row["status"]),
+        row["variant"],
+        f"{scenario[-90:]} {row['setting_id']} seed {row['seed']}",
+        "record",
+        config,
+        [_known({f"curve/{key}": value for key, value in point.items()}) for point in row["curve"]],
+        _known({key: value for key, value in row.items() if key not in _NOT_SUMMARY and key not in config}),
+    )
+
+
+def _of_study(choice: Choice) -> Run:
+    main = choice.main_parameter
+    history = [
+        {"trial/main_parameter": trial.params[main], **{f"trial/{k}": v for k, v in trial.params.items()}}
+        | _known({f"trial/{key}": getattr(trial, key) for key in ("value", "violation", "accuracy", "bsr")})
+        for trial in choice.trials
+    ]
+    config = choice.config | choice.model_dump(include={"method", "selection", "seeds", "setting_id", "main_parameter"})
+    summary = choice.model_dump(include={"params", "value", "feasible", "warnings", "retrain_accuracy", "retrain_bsr"})
+    group = f"{choice.title[-90:]} {choice.setting_id} tuning"
+    return Run(digest(choice.identity, len(history)), choice.method, group, "study", config, history, _known(summary))
+
+
+def _of_board(board: Board) -> Run:
+    tables = {regime: ranking_rows(rank_regime(board, regime)) for regime in board.regimes}
+    header = ["Regime", *tables[board.regimes[0]][0]]
+    rows = [header, *([regime, *row] for regime, own in tables.items() for row in own[1:])]
+    return Run(digest(rows), "leaderboard", "leaderboard", "leaderboard", table=rows)
+
+
+def _known(values: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in values.items() if v is not None and not (isinstance(v, float) and math.isnan(v))}

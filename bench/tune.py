@@ -1,0 +1,55 @@
+"""Search each method's parameters with Optuna, on validation data and on seeds that are not reported."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from bench import cli
+
+TUNING_SEED = 1000
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = cli.selection_parser("tune", __doc__, seeds=f"the seeds to tune on ({TUNING_SEED})")
+    parser.add_argument("--trials", type=cli.positive(int), default=20, metavar="N", help="each study's total (20)")
+    args = parser.parse_args(argv)
+
+    from bench.engine.identity import Bases
+    from bench.errors import InputError
+    from bench.tracking.sidecar import tracking
+    from bench.tuning.choices import Choice, choice_path
+    from bench.tuning.searches import Search
+
+    search = Search(tuple(sorted(set(args.seeds or [TUNING_SEED]))), args.selection, args.trials)
+    if not all(0 <= seed < 2**32 for seed in search.seeds):
+        raise InputError("Tuning seeds lie between 0 and 2³² − 1.")
+    args.seeds = None
+    sweep, out, workspace = cli.select(args)
+    jobs, bases = search.jobs(sweep), Bases(workspace, "training_digest")
+    left = [rest for job in jobs if (rest := search.unfinished(job, out, bases.of(job.scenario))).tasks]
+    if left:
+        cli.admit(left, out, workspace, args)
+    else:
+        cli.say("Nothing is left to tune.")
+    if args.dry_run:
+        return 0
+    with tracking(out, args.wandb, cli.say):
+        if left:
+            from bench.running.executors import execute
+            from bench.tuning.worker import tune_job
+
+            execute(partial(tune_job, search=search, out=out, workspace=workspace), left, args.workers, args.scheduler)
+
+    from bench.report.terminal import print_choices
+
+    choices = [Choice.read(choice_path(out, job.scenario, task)) for job in jobs for task in job.tasks]
+    print_choices(choices)
+    if choices:
+        print(f"To use them, give the sweep the same flags and --tuned {out}")
+    failed = [(choice, trial) for choice in choices for trial in choice.trials if trial.status == "failed"]
+    for line in dict.fromkeys(f"{choice.title}: {choice.method} failed: {trial.message}" for choice, trial in failed):
+        cli.say(line)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    cli.exit_with(main)

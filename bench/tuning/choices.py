@@ -1,0 +1,89 @@
+"""What a finished study chose, stored beside the studies, and how a sweep takes it up."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from bench.config import Scenario
+from bench.errors import InputError
+from bench.plugins.registry import METHODS
+from bench.plugins.sources import source_digest
+from bench.records import Stored
+from bench.running.jobs import Job, Task
+
+
+class Trial(BaseModel):
+    params: dict[str, Any]
+    value: float
+    violation: float  # how far it is outside the constraints; 0 if feasible
+    status: str
+    message: str | None = None
+    accuracy: float | None = None
+    bsr: float | None = None
+
+
+class Choice(Stored):
+    """All figures are from the validation split, as means over the tuning seeds."""
+
+    setting_id: str
+    title: str
+    method: str
+    selection: str
+    seeds: list[int]
+    params: dict[str, Any]
+    value: float
+    feasible: bool
+    warnings: list[str]
+    main_parameter: str
+    trials: list[Trial]
+    retrain_accuracy: float | None
+    retrain_bsr: float | None
+    overrides: dict[str, Any]
+    identity: str
+    source: str
+    config: dict[str, Any]
+
+
+def choice_path(out: Path, scenario: Scenario, task: Task) -> Path:
+    return out / "tuned" / f"{scenario.setting_id}-{task.key}.json"
+
+
+def search_space(task: Task, scenario: Scenario) -> dict[str, Any]:
+    """What is left to search, once the user's own values are taken out."""
+    method = task.method(scenario)
+    if method.reference or method.unsupported(scenario):
+        return {}
+    return {name: values for name, values in method.search_space(scenario).items() if name not in task.overrides}
+
+
+def apply_choices(jobs: Sequence[Job], folder: Path, rule: str, say: Callable[[str], None]) -> list[Job]:
+    if not (folder / "tuned").is_dir():
+        raise InputError(f"{folder} holds no tuned parameters. Give the --out folder of python -m bench.tune.")
+    notes: dict[str, dict[str, None]] = {}
+
+    def tuned(task: Task, scenario: Scenario) -> Task:
+        def note(text: str) -> None:
+            notes.setdefault(f"{scenario.title}: {text}", {})[task.name] = None
+
+        if not search_space(task, scenario):
+            return task
+        path = choice_path(folder, scenario, replace(task, rule=rule))
+        if not path.exists():
+            note(f"no {rule} parameters, so the defaults are used for")
+            return task
+        choice = Choice.read(path)
+        if scenario.seed in choice.seeds:
+            raise InputError(f"{task.name} was tuned on seed {scenario.seed}. Report on other --seeds.")
+        if not choice.feasible:
+            note("no trial was feasible, so the nearest one is used for")
+        if choice.source != source_digest(METHODS[task.name]):
+            note("the code has changed since tuning for")
+        return replace(task, tuned=choice.params, rule=rule)
+
+    chosen = [replace(job, tasks=tuple(tuned(task, job.scenario) for task in job.tasks)) for job in jobs]
+    for text, names in notes.items():
+        say(f"{text} {', '.join(names)}.")
+    return chosen

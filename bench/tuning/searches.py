@@ -1,0 +1,52 @@
+"""Which studies a sweep calls for, and which of them are finished."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bench.config import Scenario
+from bench.errors import InputError
+from bench.hashing import digest
+from bench.records import NewerFormat
+from bench.running.jobs import Job, Task
+from bench.tuning.choices import Choice, choice_path, search_space
+
+
+@dataclass(frozen=True)
+class Search:
+    """What is the same for every study of one command."""
+
+    seeds: tuple[int, ...]
+    rule: str
+    trials: int
+
+    def jobs(self, sweep: Sequence[Job]) -> list[Job]:
+        """One job per setting, at the first tuning seed, with the methods that have something to search."""
+        if shared := sorted({job.scenario.seed for job in sweep} & set(self.seeds)):
+            raise InputError(f"The sweep reports on seed {shared[0]}, so it cannot be tuned on it. Use other --seeds.")
+        tasks: dict[Scenario, dict[str, Task]] = {}
+        for job in sweep:
+            scenario = at_seed(job.scenario, self.seeds[0])
+            own = [replace(task, rule=self.rule) for task in job.tasks if search_space(task, scenario)]
+            tasks.setdefault(scenario, {}).update({task.key: task for task in own})
+        return [Job(scenario, tuple(own.values())) for scenario, own in tasks.items() if own]
+
+    def identity(self, scenario: Scenario, task: Task, basis: str) -> str:
+        """A study goes on only while all of this is the same. The test set is no part of it."""
+        return digest(task.fingerprint(scenario, basis), self.seeds, self.rule, repr(search_space(task, scenario)))
+
+    def unfinished(self, job: Job, out: Path, basis: str) -> Job:
+        return replace(job, tasks=tuple(task for task in job.tasks if not self._is_done(job, task, out, basis)))
+
+    def _is_done(self, job: Job, task: Task, out: Path, basis: str) -> bool:
+        try:
+            choice = Choice.read(choice_path(out, job.scenario, task))
+        except NewerFormat:
+            raise
+        except InputError:
+            return False
+        return choice.identity == self.identity(job.scenario, task, basis) and len(choice.trials) >= self.trials
+
+
+def at_seed(scenario: Scenario, seed: int) -> Scenario:
+    return Scenario.model_validate({**scenario.setting(), "seed": seed})

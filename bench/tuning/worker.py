@@ -1,0 +1,92 @@
+"""Runs the studies of one setting. The scenario is trained once for all of their trials."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from bench.config import Scenario
+from bench.engine.experiment import Experiment
+from bench.engine.identity import basis_digest
+from bench.engine.world import build_world
+from bench.errors import InputError
+from bench.files import write_atomically
+from bench.plugins.loading import load_plugins
+from bench.plugins.method import Range
+from bench.plugins.registry import METHODS
+from bench.plugins.sources import source_digest
+from bench.records import FORMAT_VERSION
+from bench.running.jobs import Job, Task
+from bench.tuning.choices import Choice, Trial, choice_path, search_space
+from bench.tuning.figure import draw_study
+from bench.tuning.objective import BROKEN, WORST, Objective
+from bench.tuning.searches import Search, at_seed
+from bench.tuning.study import best_of, open_storage, run_study
+from bench.workspace import Workspace
+
+
+def tune_job(
+    job: Job, search: Search, out: Path, workspace: Workspace, tick: Callable[[], None] = lambda: None
+) -> list[str]:
+    load_plugins(workspace.plugins)
+    scenario, basis = job.scenario, basis_digest(job.scenario, workspace, "training_digest")
+    experiments = [
+        Experiment(build_world(at_seed(scenario, seed), workspace), workspace.cache) for seed in search.seeds
+    ]
+    for experiment in experiments:
+        experiment.prepare(task.method(scenario) for task in job.tasks)
+    objective = Objective(experiments, search.rule)
+    # Processes share out the studies. One that is taken goes to the back of the queue, to be waited for last.
+    queue = [(task, 0) for task in job.tasks]
+    while queue:
+        task, timeout = queue.pop(0)
+        path = choice_path(out, scenario, task)
+        try:
+            with FileLock(out / ".locks" / path.stem, timeout=timeout):
+                choice = _tune(scenario, task, search, objective, out, search.identity(scenario, task, basis))
+                values = search_space(task, scenario)[choice.main_parameter]
+                write_atomically(path.with_suffix(".svg"), draw_study(choice, isinstance(values, Range) and values.log))
+                write_atomically(path, choice.model_dump_json() + "\n")
+                tick()
+        except Timeout:
+            queue.append((task, -1))
+    return []
+
+
+def _tune(scenario: Scenario, task: Task, search: Search, objective: Objective, out: Path, identity: str) -> Choice:
+    space, default = search_space(task, scenario), task.method(scenario)
+    if strangers := [name for name in space if name not in type(default).model_fields]:
+        raise InputError(f"The search space of {task.name} names {strangers[0]!r}, which is not one of its parameters.")
+
+    def score(params: dict[str, Any]) -> Trial:
+        try:
+            return objective(replace(task, tuned=params).method(scenario), params)
+        except InputError as error:  # the method refuses this combination
+            return Trial(params=params, value=WORST, violation=BROKEN, status="failed", message=str(error))
+
+    storage = open_storage(out / "studies" / f"{scenario.setting_id}.log")
+    defaults = {name: getattr(default, name) for name in space}
+    trials = run_study(storage, f"{task.key}-{identity[:8]}", space, defaults, score, search.trials, search.seeds[0])
+    best, warnings = best_of(trials, space)
+    return Choice(
+        format_version=FORMAT_VERSION,
+        setting_id=scenario.setting_id,
+        title=scenario.title,
+        method=task.name,
+        selection=search.rule,
+        seeds=list(search.seeds),
+        params=best.params,
+        value=best.value,
+        feasible=not best.violation,
+        warnings=warnings,
+        main_parameter=next(iter(space)),
+        trials=trials,
+        retrain_accuracy=objective.retrain[0],
+        retrain_bsr=objective.retrain[1],
+        overrides=task.overrides,
+        identity=identity,
+        source=source_digest(METHODS[task.name]),
+        config=scenario.setting(),
+    )
