@@ -124,8 +124,7 @@ def admit(jobs: list[Job], out: Path, workspace: Workspace, args: argparse.Names
     if args.dry_run:
         for job in jobs:
             print(f"{job.scenario} ({job.scenario.setting_id}): {', '.join(task.name for task in job.tasks)}")
-        print(
-            f"{sum(len(job.tasks) for job in jobs)} left in {len(jobs)} scenarios. Disk: about {decimal(needs.records)} "
-            f"of results and {decimal(needs.cache)} of cache, which is held to {decimal(workspace.cache.limit_bytes)}."
-        )
+        print(f"{sum(len(job.tasks) for job in jobs)} left in {len(jobs)} scenarios.")
+        results, cache, limit = map(decimal, (needs.records, needs.cache, workspace.cache.limit_bytes))
+        print(f"Disk: about {results} of results and {cache} of cache, which is held to {limit}.")
     refuse_if_too_large(needs, out, workspace, min(args.workers, len(jobs)))

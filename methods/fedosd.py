@@ -42,12 +42,13 @@ class FedOsd(Method):
 
     @classmethod
     def defaults(cls, scenario: Scenario) -> dict[str, Any]:
-        return {"unlearning_rounds": default_rounds(scenario, 0.25), "recovery_rounds": default_rounds(scenario, 0.25)}
+        rounds = dict.fromkeys(["unlearning_rounds", "recovery_rounds"], default_rounds(scenario, 0.25))
+        return rounds | {"lr_scale": 0.1 if scenario.regime == "probe" else 1.0}
 
     @classmethod
     def search_space(cls, scenario: Scenario) -> dict[str, Any]:
         return {
-            "lr_scale": Range(0.1, 10.0, log=True),
+            "lr_scale": Range(0.02, 10.0, log=True),
             "unlearning_rounds": rounds_range(scenario, share=0.4),
             "recovery_rounds": rounds_range(scenario, low=0, share=0.5),
         }

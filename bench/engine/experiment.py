@@ -157,5 +157,5 @@ class Experiment:
             raise TypeError(f"unlearn must return {name} of shape {tuple(like.shape)}, not {found}")
         converted = vector.detach().to(like)
         if not converted.isfinite().all():
-            raise Diverged(f"the {name} are not finite")
+            raise Diverged(f"the {name} are not finite; lower the method's step size, or training.lr")
         return converted

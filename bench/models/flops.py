@@ -48,6 +48,7 @@ _FORMULAS: dict[str, Formula] = {
     "linalg_lu_solve": lambda args, out: 2 * args[0].shape[-1] * out.numel(),
     "linalg_solve_triangular": lambda args, out: args[0].shape[-1] * out.numel(),
     "cholesky_solve": lambda args, out: 2 * args[1].shape[-1] * out.numel(),
+    "linalg_pinv": lambda args, _: 23 * args[0].numel() * min(args[0].shape[-2:]),  # a full SVD and one product
     "linalg_check_errors": lambda args, _: 0,
 }
 _HEAVY = re.compile(

@@ -1,12 +1,16 @@
 """An nn.Module seen as a function of one flat vector of trained weights."""
 
 import copy
+import warnings
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.attention import SDPBackend, sdpa_kernel
+
+# torch's own forward-mode AD raises this on first use.
+warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated", FutureWarning)
 
 
 class Network:
