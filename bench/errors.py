@@ -58,7 +58,8 @@ def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") ->
 def _sibling_keys(model: type[BaseModel], path: list[str]) -> list[str]:
     for part in path[:-1]:
         section = model.model_fields[part].annotation
-        assert section is not None
+        if not (isinstance(section, type) and issubclass(section, BaseModel)):
+            return []
         model = section
     return [".".join([*path[:-1], name]) for name in model.model_fields]
 

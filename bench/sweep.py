@@ -49,6 +49,8 @@ def _report(out: Path) -> None:
     board = Board(load_results(out))
     write_pages(board, out)
     print_board(board)
+    for message, runs in board.runs[board.runs["status"] == "diverged"].groupby("message"):
+        cli.say(f"Diverged: {', '.join(sorted(set(runs['variant'])))}: {message}.")
     print(f"Leaderboard: {out / 'leaderboard.md'}")
 
 

@@ -38,7 +38,9 @@ class FeatureCache:
             if found is None:
                 found = self._like.new_empty(len(rows), values.shape[1])
             hits = missing & np.isin(wanted, shard_keys)
-            found[hits] = torch.from_numpy(values[np.searchsorted(shard_keys, wanted[hits])]).to(found)
+            found[torch.from_numpy(hits)] = torch.from_numpy(values[np.searchsorted(shard_keys, wanted[hits])]).to(
+                found
+            )
             missing[hits] = False
 
         with self._cache.lock(prefix):

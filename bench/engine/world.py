@@ -92,7 +92,7 @@ class World:
         poisoned = np.isin(rows, self.layout.poisoned)
         data = self.inputs.samples("train", rows, poisoned)
         labels = data.labels
-        labels[poisoned] = self.scenario.attack.label
+        labels[torch.from_numpy(poisoned)] = self.scenario.attack.label
         return data.relabel(labels)
 
     @cached_property

@@ -29,7 +29,7 @@ class Shadows:
         poisoned = np.tile(np.isin(self._members, world.layout.poisoned), 2)
         samples = world.inputs.samples("train", np.concatenate([self._members, self._twins]), poisoned)
         labels = samples.labels
-        labels[poisoned] = scenario.attack.label
+        labels[torch.from_numpy(poisoned)] = scenario.attack.label
         self._samples = samples.relabel(labels)
         coins = stream(scenario.seed, "shadows").random((scenario.audit.shadows // 2, len(self._members))) < 0.5
         swaps = np.concatenate([coins, ~coins])

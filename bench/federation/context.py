@@ -10,7 +10,7 @@ from bench.config import Scenario
 from bench.data.samples import Samples, join
 from bench.errors import Undeclared
 from bench.federation.algorithms import State, state_of
-from bench.federation.clients import Client, Reply, run_on, weighted_mean
+from bench.federation.clients import Client, DataOf, Reply, run_on, weighted_mean
 from bench.federation.meter import bill
 from bench.federation.recording import Recording, on_client
 from bench.federation.rounds import Recipe, Session
@@ -94,7 +94,8 @@ class Context:
         """
         situation = self._situation
         recipe = replace(situation.recipe, batch_stream="reseeded") if reseed else situation.recipe
-        members, data_of = self.retained, self._data_of
+        members = self.retained
+        data_of: DataOf = self._data_of
         if rejoin:
             merged = self._merged(rejoin)
             members, data_of = list(merged), merged.__getitem__

@@ -16,6 +16,8 @@ from bench.models.model import Model
 from bench.seeding import seeded_torch, stream
 
 POWER_ITERATIONS = 20
+# On pixels, a skewed or poisoned client's curvature reached 46, up to 8 times the public split's. SGD needs lr·λ < 2.
+LINEARIZED_STEP_LIMIT = 0.03
 
 
 def pretrain(module: nn.Module, public: Samples, loss: losses.Loss, recipe: Pretraining, seed: int) -> None:
@@ -97,8 +99,9 @@ def fit_temperature(model: Model, public: Samples) -> float:
 
 
 def safe_step_size(model: Model, public: Samples, seed: int) -> float:
-    """Half the inverse of the public Hessian's largest eigenvalue."""
+    """Half the inverse of the public Hessian's largest eigenvalue. Client data has no say, or retrain would leak it."""
     vector = torch.from_numpy(stream(seed, "power-iteration").normal(size=len(model._initial))).to(model._initial)
     for _ in range(POWER_ITERATIONS):
         vector = model.curvature(vector / vector.norm(), public)
-    return 0.5 / (vector.norm().item() + model.mu)
+    step = 0.5 / (vector.norm().item() + model.mu)
+    return min(step, LINEARIZED_STEP_LIMIT) if model._regime == "linearized" else step

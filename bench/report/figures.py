@@ -50,13 +50,13 @@ def _draw_panel(axes: Axes, panel: Panel, methods: list[str]) -> None:
     for axis, log, coordinate in ((axes.xaxis, panel.log_x, 0), (axes.yaxis, panel.log_y, 1)):
         if log:
             values = [point[coordinate] for points in panel.series.values() for point in points]
-            _log_with_zero(axes, axis.axis_name, values)  # type: ignore[attr-defined]
+            _log_with_zero(axes, axis.axis_name, values)
         else:
             axis.set_major_locator(MaxNLocator(5, integer=coordinate == 0))
     if panel.front:
         axes.step(*zip(*panel.front, strict=True), where="post", color="#999999", linewidth=1)
     for name, points in panel.series.items():
-        face = {"markerfacecolor": "none"} if name in panel.hollow else {}
+        face: dict[str, Any] = {"markerfacecolor": "none"} if name in panel.hollow else {}
         style = _style(name, methods, len(points) > 1) | face
         axes.plot(*zip(*points, strict=True), markevery=max(1, len(points) // 4), **style)
     if panel.ticks:

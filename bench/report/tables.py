@@ -43,7 +43,7 @@ def across_partitions(summary: Summary, metric: Metric) -> Rows:
 
 
 def across_metrics(summary: Summary, column: str, metrics: Sequence[Metric]) -> Rows:
-    shown = [metric for metric in metrics if summary.has(metric, column)]
+    shown = [metric for metric in metrics if summary.has(metric, column)] or metrics[:1]
     body = [[name, *(summary.text(metric, (name, column)) for metric in shown)] for name in summary.table.variants]
     return [["Method", *(metric.name for metric in shown)], *body]
 

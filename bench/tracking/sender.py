@@ -74,5 +74,5 @@ def _send_one(run: Run, settings: object) -> None:
         for point in run.history:
             live.log(point)
         if run.table:
-            live.log({"leaderboard": wandb.Table(columns=list(run.table[0]), data=run.table[1:])})
+            live.log({"leaderboard": wandb.Table(columns=list(run.table[0]), data=[*run.table[1:]])})
         live.summary.update(run.summary)

@@ -1,0 +1,27 @@
+"""Check method plugins against the contract."""
+
+import argparse
+from collections.abc import Sequence
+
+from bench import cli
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m bench.check", description=__doc__, allow_abbrev=False)
+    parser.add_argument("methods", nargs="+", metavar="METHOD", help="the names to check")
+    cli.add_plugin_flag(parser)
+    args = parser.parse_args(argv)
+
+    from bench.plugins.checker import check_method
+    from bench.plugins.loading import load_plugins, read_plugins
+
+    load_plugins(read_plugins(args.plugin))
+    found = {name: check_method(name) for name in args.methods}
+    for name, problems in found.items():
+        for line in problems or ["passes"]:
+            print(f"{name}: {line}")
+    return int(any(found.values()))
+
+
+if __name__ == "__main__":
+    cli.exit_with(main)

@@ -1,0 +1,62 @@
+"""A method's weights as an ordinary nn.Module, from images in [0, 1] to logits."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, jvp
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from bench.engine.world import World
+from bench.plugins.method import Result
+
+
+class Classifier(nn.Module):
+    """Normalises as the scenario did, and divides the outputs by the regime's temperature."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: nn.Module, mean: Tensor, std: Tensor, temperature: float) -> None:
+        super().__init__()
+        self.network, self.temperature = network, temperature
+        self.register_buffer("mean", mean.view(-1, 1, 1))
+        self.register_buffer("std", std.view(-1, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network((images - self.mean) / self.std) / self.temperature
+
+
+class Tangent(nn.Module):
+    """f(x; anchor) + J(x; anchor)·offsets. The anchor is frozen, and the offsets can be trained."""
+
+    def __init__(self, anchor: nn.Module, offsets: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.anchor, self.names = anchor.requires_grad_(False), list(offsets)
+        self.offsets = nn.ParameterList(tensor.contiguous().clone() for tensor in offsets.values())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        point = {name: self.anchor.get_parameter(name) for name in self.names}
+        offsets = dict(zip(self.names, self.offsets, strict=True))
+        with sdpa_kernel(SDPBackend.MATH):
+            value, change = jvp(lambda weights: functional_call(self.anchor, weights, inputs), (point,), (offsets,))[:2]
+        return value + change
+
+
+def as_module(world: World, result: Result) -> nn.Module:
+    model, inputs, weights = world.model, world.inputs, result.weights
+    network: nn.Module = copy.deepcopy(inputs.backbone.module).requires_grad_(True)
+    if inputs.standardiser:
+        # The head was trained on standardised features, so the standardising is folded into it.
+        (centre, scale), (weight, bias) = inputs.standardiser, model.tensors(weights).values()
+        head = network.get_submodule(inputs.backbone.head_name)
+        head.load_state_dict({"weight": weight / scale, "bias": bias - weight @ centre / scale})
+    elif world.scenario.regime == "full":
+        network.load_state_dict(model.tensors(weights), strict=False)
+    else:
+        anchor = model._initial if result.anchor is None else result.anchor
+        network.load_state_dict(model.tensors(anchor), strict=False)
+        network = Tangent(network, model.tensors(weights - anchor))
+    preprocessing = inputs.backbone.preprocessing
+    mean, std = (torch.tensor(values).to(weights) for values in (preprocessing.mean, preprocessing.std))
+    return Classifier(network, mean, std, model._temperature).eval()

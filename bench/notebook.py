@@ -1,0 +1,62 @@
+"""Run one scenario from Python, and get its frame and its models."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from torch import nn
+
+from bench.config import Scenario
+from bench.engine.experiment import Experiment, Outcome
+from bench.export import as_module
+from bench.engine.identity import basis_digest
+from bench.engine.world import World, build_world
+from bench.errors import InputError, unknown
+from bench.plugins.loading import load_plugins, read_plugins
+from bench.plugins.registry import METHODS
+from bench.records import to_frame
+from bench.running.measuring import measure
+from bench.running.plan import plan
+from bench.workspace import Workspace, default_data_dir
+
+
+class Run:
+    """`frame` has the columns of `load_results`."""
+
+    def __init__(self, frame: pd.DataFrame, world: World, outcomes: Mapping[tuple[str, int], Outcome]) -> None:
+        self.frame, self._world, self._outcomes = frame, world, outcomes
+
+    def model(self, method: str, step: int | None = None) -> nn.Module:
+        """A method's model after the last request, or after request `step`. It maps images in [0, 1] to logits."""
+        name, steps = METHODS.canonical(method), self._world.scenario.request.steps
+        if (name, 1) not in self._outcomes:
+            raise InputError("It was not run. " + unknown("method", name, {own for own, _ in self._outcomes}))
+        if step is not None and not 1 <= step <= steps:
+            raise InputError(f"step is {step}, but the requests are numbered 1 to {steps}.")
+        outcome = self._outcomes[name, step or steps]
+        if outcome.result is None:
+            raise InputError(f"{name} has no model. Its status is {outcome.status}: {outcome.message}.")
+        return as_module(self._world, outcome.result)
+
+
+def run(
+    scenario: Scenario | Mapping[str, Any] | None = None,
+    methods: str | Sequence[str] | Mapping[str, Mapping[str, Any]] | None = None,
+    *,
+    data_dir: str | Path | None = None,
+    device: str = "cpu",
+    plugins: Iterable[str | Path] = (),
+) -> Run:
+    """`scenario` and `methods` are written as in a sweep file. No record is written; the cache is the sweep's."""
+    folder = Path(data_dir).resolve() if data_dir else default_data_dir()
+    workspace = Workspace(folder, device=device, plugins=read_plugins(map(Path, plugins)))
+    load_plugins(workspace.plugins)
+    block = scenario.model_dump() if isinstance(scenario, Scenario) else dict(scenario or {})
+    if "grid" in block:
+        raise InputError("bench.run takes one scenario. Loop over the grid, or use python -m bench.sweep.")
+    [job] = plan([block if methods is None else block | {"methods": methods}])
+    world = build_world(job.scenario, workspace)
+    done = list(measure(job, Experiment(world, workspace.cache), basis_digest(job.scenario, workspace)))
+    outcomes = {(task.name, outcome.step): outcome for task, outcome, _ in done}
+    return Run(to_frame(record for _, _, record in done), world, outcomes)

@@ -1,0 +1,106 @@
+"""Checks a method against the contract, on a small federation in every regime and for every kind of request."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bench.cache import Cache
+from bench.config import REGIMES, Scenario, parse_scenario
+from bench.engine.experiment import Experiment, Outcome
+from bench.engine.world import build_world
+from bench.errors import InputError
+from bench.federation.context import Context
+from bench.plugins.loading import load_plugins
+from bench.plugins.method import PARTIES, Method, Range, Result
+from bench.plugins.registry import METHODS, configure
+from bench.workspace import Workspace
+
+_SMALL = {
+    "data": {"train_limit": 200, "test_limit": 20, "image_size": 7},
+    "clients": 4,
+    "pretraining.epochs": 0,
+    "training": {"rounds": 6, "local_steps": 2, "batch_size": 32},
+}
+_REQUESTS: list[dict[str, Any]] = [{"kind": "samples"}, {"kind": "class", "classes": [1]}, {"kind": "sequential"}]
+
+
+def check_method(name: str, params: Mapping[str, Any] | None = None) -> list[str]:
+    """What is wrong with a registered method. An empty list means that it passes."""
+    load_plugins()
+    if strangers := [regime for regime in METHODS[name].regimes if regime not in REGIMES]:
+        return [f"regimes names {strangers}, but must be a tuple of some of {REGIMES}"]
+    problems: dict[str, list[str]] = {}
+    scenarios = [parse_scenario(_SMALL | {"regime": regime}) for regime in REGIMES]
+    served = [own for own in scenarios if not configure(name, own, params).unsupported(own)]
+    if not served:
+        return ["it supports no regime on a request by one client"]
+    served += [parse_scenario(_SMALL | {"regime": served[0].regime, "request": request}) for request in _REQUESTS]
+    for scenario in served:
+        method = configure(name, scenario, params)
+        if not method.unsupported(scenario):
+            for problem in [*_declarations(name, scenario, method), *_behaviour(method, scenario)]:
+                problems.setdefault(problem, []).append(f"{scenario.regime}/{scenario.request.kind}")
+    return [f"{problem} ({', '.join(places)})" for problem, places in problems.items()]
+
+
+def _declarations(name: str, scenario: Scenario, method: Method) -> Iterator[str]:
+    if strangers := [party for party in method.parties(scenario) if party not in PARTIES]:
+        yield f"it declares the parties {strangers}, but they must be a tuple of some of {PARTIES}"
+    # The defaults must also fit the full-size scenario, on which ranges of rounds depend.
+    for own in (scenario, parse_scenario({"regime": scenario.regime})):
+        default = configure(name, own)
+        for parameter, values in default.search_space(own).items():
+            if parameter not in type(default).model_fields:
+                yield f"its search space names {parameter!r}, which is not a parameter"
+                continue
+            if getattr(default, parameter) not in values:
+                yield f"the default of {parameter}, {getattr(default, parameter)}, is outside its search space"
+            try:
+                for end in (values.low, values.high) if isinstance(values, Range) else values:
+                    configure(name, own, {parameter: end})
+            except InputError as error:
+                yield f"its search space holds a value that it refuses: {error}"
+
+
+class _Watched:
+    """Stands in for a method, and notes what it did to its input."""
+
+    def __init__(self, method: Method) -> None:
+        self._method = method
+        self.changed: set[str] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._method, name)
+
+    def unlearn(self, ctx: Context) -> Tensor | Result:
+        given = {"weights": ctx.weights, "initial": ctx.initial}
+        copies = {name: tensor.clone() for name, tensor in given.items()}
+        answer = self._method.unlearn(ctx)
+        self.changed |= {name for name, tensor in given.items() if not torch.equal(tensor, copies[name])}
+        return answer
+
+
+def _behaviour(method: Method, scenario: Scenario) -> Iterator[str]:
+    watched: Any = _Watched(method)
+    first, second = (_run_from_nothing(watched, scenario) for _ in range(2))
+    for name in sorted(watched.changed):
+        yield f"it changes ctx.{name} in place; work on a clone"
+    for one, other in zip(first, second, strict=True):
+        if one.result is None or other.result is None:
+            broken = other if one.result else one
+            yield f"it {broken.status}: {broken.message}"
+            return
+        if not torch.equal(one.result.weights, other.result.weights):
+            yield "two runs gave different weights; draw from ctx.rng or torch's default generator"
+            return
+
+
+def _run_from_nothing(method: Method, scenario: Scenario) -> list[Outcome]:
+    """With an empty cache, so that its recorders run again too."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        workspace = Workspace(cache=Cache(Path(folder), 10**9))
+        return Experiment(build_world(scenario, workspace), workspace.cache).unlearn(method)
