@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from bench import Dataset, Images, InputError, register_dataset
+from bench import Dataset, Images, register_dataset
+
+from ._obtaining import advising
 
 
 def _load(name: str, data_dir: Path) -> Dataset:
@@ -11,14 +13,9 @@ def _load(name: str, data_dir: Path) -> Dataset:
     reader, raw = getattr(datasets, name), data_dir / name / "raw"
     files = [Path(archive).stem for archive, _ in reader.resources]
     missing = [file for file in files if not (raw / file).is_file()]
-    try:
+    cause = f"{name}, because the download of {', '.join(missing)} failed" if missing else f"{name}: a file is damaged"
+    with advising(cause, f"Put whole, unzipped copies of {', '.join(files)} in {raw}."):
         train, test = (reader(data_dir, train=train, download=True) for train in (True, False))
-    except Exception as error:  # torchvision has many kinds for a cut-off file
-        cause = f"{raw} lacks {', '.join(missing)}, and the download failed" if missing else f"{raw} has a damaged file"
-        raise InputError(
-            f"{cause} ({' '.join(str(error).split())[:200]}). Put whole, unzipped copies of {', '.join(files)} there, "
-            "or point --data-dir at a folder that has them."
-        ) from error
     classes = [label.partition(" - ")[0] for label in train.classes]
     return Dataset(classes, *(Images(split.data.numpy(), split.targets) for split in (train, test)))
 

@@ -38,3 +38,21 @@ def unlearn(experiment, name, **params):
     outcome = experiment.unlearn(configure(name, experiment.scenario, params))[0]
     assert outcome.status == "ok", outcome.message
     return outcome
+
+
+def exact(changes=None, fast=True):
+    """In float64 with full batches, so that a hand calculation needs no random draws."""
+    return experiment({"precision": 64, "training.batch_size": 1000, "training.lr": 0.05} | (changes or {}), fast)
+
+
+def parts(experiment, step=1):
+    """The forgotten and the retained data of a request, as lists with one entry per client."""
+    world, layout = experiment.world, experiment.world.layout
+    forgotten, retained = layout.requests[step - 1], layout.retained(step)
+    return list(world.clients(forgotten).values()), list(world.clients(retained).values())
+
+
+def flags(out, changes=None):
+    """Command-line flags for the tiny scenario."""
+    settings = SETTINGS | {"beta": "iid"} | (changes or {})
+    return ["--plugin", str(PLUGIN), "--out", str(out), "--set", *(f"{key}={value}" for key, value in settings.items())]
