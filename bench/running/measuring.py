@@ -36,7 +36,9 @@ def measure(job: Job, experiment: Experiment, basis: str) -> Iterator[tuple[Task
                         columns |= shadows.attack(task.key, outcome.step, outcome.result)
             except Diverged as error:
                 columns = {"status": "diverged", "message": str(error)}
-            yield task, outcome, make_record(scenario, task, outcome.step, basis, columns)
+            record = make_record(scenario, task, outcome.step, basis, columns)
+            record.clients = len(experiment.world.layout.clients)  # a natural partition has its own number
+            yield task, outcome, record
 
 
 def failures(job: Job, basis: str, error: Exception) -> Iterator[tuple[Task, Record]]:

@@ -1,0 +1,121 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench import InputError
+from bench.data import partition, samples
+from bench.data.catalog import load_corpus
+from bench.data.layout import lay_out
+from bench.data.triggers import Trigger
+from bench.engine.world import build_world
+from bench.evaluation.scores import Holdout
+from bench.workspace import Workspace
+from tests import tiny
+from tests.pictures import class_folders
+
+
+def layout_of(changes):
+    scenario = tiny.scenario(changes)
+    return lay_out(scenario, load_corpus(scenario, Workspace()))
+
+
+@given(st.integers(1, 400), st.floats(-6, 3), st.integers(0, 99))
+def test_dirichlet_ends_and_leaves_no_client_empty(clients, log_beta, seed):
+    owner = partition.dirichlet(np.arange(400) % 7, clients, 10**log_beta, np.random.default_rng(seed))
+    sizes = np.bincount(owner)
+    assert len(sizes) == clients
+    assert sizes.min() >= min(10, 400 // clients)
+
+
+@pytest.mark.parametrize("beta", [0.1, 0.5, 5])
+def test_dirichlet_shares_have_the_distributions_variance(beta):
+    labels = np.arange(100_000) % 500
+    owner = partition.dirichlet(labels, 5, beta, np.random.default_rng(0))
+    assert (np.bincount(labels[owner == 2], minlength=500) / 200).var() == pytest.approx(0.16 / (5 * beta + 1), rel=0.2)
+
+
+@given(st.integers(0, 99), st.sampled_from(["iid", 0.05, 1.0]), st.sampled_from(["client", "samples", "sequential"]))
+def test_every_sample_is_in_one_place_and_only_forgotten_ones_are_poisoned(seed, beta, kind):
+    layout = layout_of({"seed": seed, "beta": beta, "request.kind": kind})
+    steps = len(layout.requests)
+    places = [layout.public, layout.validation, layout.forgotten(steps), *layout.retained(steps).values()]
+    assert sorted(np.concatenate(places)) == list(range(300))
+    assert (len(layout.public), len(layout.validation)) == (30, 15)
+    assert set(layout.poisoned) <= set(layout.forgotten(1))
+    assert len(layout.poisoned) == round(0.8 * len(layout.forgotten(1)))
+
+
+def test_the_default_target_has_the_median_size():
+    layout = layout_of({"beta": 0.5, "clients": 5})
+    assert len(layout.forgotten(1)) == np.median([len(rows) for rows in layout.clients.values()])
+
+
+@pytest.mark.parametrize(
+    ("request_", "words"),
+    [
+        ({"count": 3}, "every client"),
+        ({"kind": "class", "classes": ["a", "b", "c"]}, "every client"),
+        ({"kind": "class", "classes": ["zebra"]}, "Unknown class 'zebra'"),
+        ({"kind": "samples", "share": 1e-6}, "names no sample"),
+        ({"targets": []}, "is empty"),
+        ({"targets": [7]}, "numbered 0 to 2"),
+    ],
+)
+def test_an_impossible_request_is_refused(request_, words):
+    with pytest.raises(InputError, match=words):
+        layout_of({"request": request_})
+
+
+@pytest.mark.parametrize("resident_bytes", [2**28, 3000, 0])
+def test_the_trigger_reaches_the_model_after_resizing_and_stays_out_of_clean_data(
+    tmp_path, monkeypatch, resident_bytes
+):
+    monkeypatch.setattr(samples, "RESIDENT_BYTES", resident_bytes)
+    scenario = tiny.scenario(
+        {"dataset": str(class_folders(tmp_path / "pets")), "data.image_size": 5, "attack.label": 1}
+    )
+    world = build_world(scenario, Workspace())
+    test = Holdout(world, "test")
+
+    def stamped(data):
+        return (data.inputs()[..., -2:, -2:] == 1).flatten(1).all(1)
+
+    assert stamped(world.training_data).nonzero()[:, 0].tolist() == world.layout.poisoned.tolist()
+    assert (world.training_data[world.layout.poisoned].labels == 1).all()
+    assert stamped(test.triggered).all()
+    assert not stamped(test.clean).any()
+    assert torch.equal(test.triggered.inputs()[..., :-2, :], test.clean.inputs()[..., :-2, :])
+
+
+def test_colour_and_blended_triggers():
+    grey = np.full((2, 3, 8, 8), 100, np.uint8)
+    colour, blend = Trigger("colour", 4, 1).stamp(grey), Trigger("blend", 4, 0.2).stamp(grey).astype(int)
+    assert colour[0, :, 4, 4:6].T.tolist() == [[255, 0, 255], [0, 255, 0]]
+    assert 80 <= blend.min() < 90 < 120 < blend.max() <= 131
+    assert (blend[0] == blend[1]).all()
+    assert (grey == 100).all()
+
+
+def test_features_are_encoded_once_for_all_seeds_and_again_for_another_trigger(tmp_path, monkeypatch):
+    from safetensors.torch import save_file
+
+    from bench.data.features import FeatureCache
+
+    save_file(tiny.experiment().world.inputs.backbone.module.state_dict(), tmp_path / "encoder.safetensors")
+    encode, seen = FeatureCache._encode, []
+
+    def counting(self, pool, rows):
+        seen.extend((len(pool._images), row, pool._trigger if pool._stamped[row] else None) for row in rows)
+        return encode(self, pool, rows)
+
+    monkeypatch.setattr(FeatureCache, "_encode", counting)
+    for changes in ({}, {"seed": 1, "beta": 0.5}, {"attack.trigger": "blend"}, {}):
+        world = tiny.experiment(
+            {"regime": "probe", "network.weights": str(tmp_path / "encoder.safetensors")} | changes
+        ).world
+        Holdout(world, "test")
+        assert world.public.inputs().square().sum(1).mean().item() == pytest.approx(1)
+    assert len(seen) == len(set(seen))
+    assert sum(size == 90 for size, _, _ in seen) == 3 * 90

@@ -1,0 +1,89 @@
+import unicodedata
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import bench
+from bench import InputError
+from bench.config import parse_scenario
+from bench.data.catalog import inventory, load_corpus
+from bench.data.images import Preprocessing, pixels
+from bench.data.manifest import read_manifest
+from bench.workspace import Workspace
+from tests.pictures import class_folders, picture
+
+
+def test_a_folder_as_people_have_it_gives_the_clean_result(tmp_path):
+    cafe, tea = tmp_path / unicodedata.normalize("NFD", "café noir"), tmp_path / "tea"
+    picture(cafe / "one.JPG", size=(30, 11))
+    picture(cafe / "grey é.png", mode="L")
+    picture(cafe / "more" / "alpha.PNG", mode="RGBA", size=(5, 9))
+    picture(tea / "cmyk.tiff", mode="CMYK")
+    Image.fromarray(np.full((8, 8), 100 * 257, np.uint16)).save(tea / "deep.png")
+    for clutter in (tmp_path / ".DS_Store", tea / "Thumbs.db", tea / "._deep.png", cafe / "notes.txt"):
+        clutter.write_bytes(b"\0")
+    dataset = bench.read_folder(tmp_path)
+    assert (dataset.classes, dataset.train.labels.tolist()) == (["café noir", "tea"], [0, 0, 0, 1, 1])
+    assert np.abs(pixels(dataset.train, np.arange(5), Preprocessing(4)).astype(int) - 100).max() <= 1
+
+
+def test_a_test_set_carved_from_a_folder_is_the_same_for_every_seed(tmp_path):
+    root = str(class_folders(tmp_path / "pets"))
+    first, second = (load_corpus(parse_scenario({"dataset": root, "seed": seed}), Workspace()) for seed in (0, 1))
+    assert first.test.sources.tolist() == second.test.sources.tolist()
+    assert np.bincount(first.test.labels).tolist() == [4, 4]
+    assert not set(first.test.sources) & set(first.train.sources)
+
+
+def test_an_unreadable_image_and_an_unknown_test_class_are_named(tmp_path):
+    cut = class_folders(tmp_path / "pets" / "train") / "cat" / "3.png"
+    cut.write_bytes(cut.read_bytes()[:100])
+    scenario = parse_scenario({"dataset": str(tmp_path / "pets")})
+    with pytest.raises(InputError, match=r"3\.png"):
+        inventory(scenario, Workspace())
+    picture(tmp_path / "pets" / "test" / "ferret" / "1.png")
+    with pytest.raises(InputError, match="ferret"):
+        inventory(scenario, Workspace())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_a_manifest_saved_by_a_spreadsheet(tmp_path, encoding, delimiter):
+    for name in ("a é.png", "sub/b.png", "c.png"):
+        picture(tmp_path / name)
+    rows = ["Label|Path |Split|Client|note", 'NA|a é.png|train|Zürich|"x, y; z"', "007|sub\\b.png|Train|2|"]
+    text = "\r\n".join([*rows, "NA|c.png|test||", "||||", ""]).replace("|", delimiter)
+    (tmp_path / "list.csv").write_bytes(text.encode(encoding))
+    dataset = read_manifest(tmp_path / "list.csv")
+    assert dataset.classes == ["007", "NA"]
+    assert (dataset.train.labels.tolist(), dataset.train.owners.tolist()) == ([1, 0], ["Zürich", "2"])
+    assert dataset.test.sources.tolist() == [str(tmp_path / "c.png")]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("file,label\na.png,x", "column named 'path'"),
+        ("path,label\na.png,x\nnone.png,y", "line 3: there is no file"),
+        ("path,label\na.png,x\na.png,y", "already on line 2"),
+        ("path,label\na.png,", "label is empty"),
+        ("path,label,split\na.png,x,tarin", "Did you mean 'train'"),
+        ("", "not a CSV table"),
+    ],
+)
+def test_a_bad_manifest_names_its_fault(tmp_path, text, words):
+    picture(tmp_path / "a.png")
+    (tmp_path / "list.csv").write_text(text)
+    with pytest.raises(InputError, match=words):
+        read_manifest(tmp_path / "list.csv")
+
+
+def test_a_manifests_clients_become_the_federation(tmp_path):
+    files = sorted(class_folders(tmp_path).glob("*/*.png"))
+    rows = [f"{file.relative_to(tmp_path)},{file.parent.name},site {n % 3}" for n, file in enumerate(files)]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,client", *rows]))
+    scenario = {"dataset": str(tmp_path / "list.csv"), "pretraining.epochs": 0, "training.rounds": 1}
+    frame = bench.run(scenario | {"data.image_size": 4}, methods=[]).frame.set_index("method")
+    assert set(frame["partition"]) == {"natural"}
+    assert set(frame["clients"]) == {3}

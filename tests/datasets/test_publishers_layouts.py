@@ -1,0 +1,165 @@
+"""Each reader on small files in its publisher's layout. Checksums are set to those of the small files."""
+
+import hashlib
+import pickle
+import struct
+import tarfile
+from urllib.error import URLError
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+from torchvision import datasets
+
+from bench import InputError
+from bench.config import parse_scenario
+from bench.data.catalog import load_corpus
+from bench.data.images import Preprocessing, pixels
+from bench.data.layout import lay_out
+from bench.plugins.loading import load_plugins
+from bench.workspace import Workspace
+from tests.pictures import class_folders, picture
+
+load_plugins()
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    def offline(*args, **kwargs):
+        raise URLError("no network")
+
+    monkeypatch.setattr("urllib.request.urlopen", offline)
+    (tmp_path / "data").mkdir()
+    return tmp_path / "data"
+
+
+def load(name, changes=None):
+    return load_corpus(parse_scenario({"dataset": name} | (changes or {})), Workspace())
+
+
+def assert_shades_follow_labels(corpus):
+    """Every image in these tests has the shade 50·label."""
+    for images in (corpus.train, corpus.test):
+        shades = pixels(images, np.arange(len(images)), Preprocessing(2)).mean((1, 2, 3))
+        assert np.round(shades / 50).tolist() == images.labels.tolist()
+        assert len(set(images.labels)) > 1
+
+
+def md5(path):
+    return hashlib.md5(path.read_bytes()).hexdigest()
+
+
+def archive(path, folder):
+    path.parent.mkdir(exist_ok=True)
+    with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as tar:
+        for member in folder.iterdir():
+            tar.add(member, member.name)
+    return path
+
+
+@pytest.mark.parametrize(
+    "name", ["mnist", "fashion-mnist", "cifar10", "cifar100", "flowers", "cars196", "imagenet", "domainnet", "resisc45"]
+)
+def test_an_absent_dataset_says_what_to_put_where(root, name):
+    with pytest.raises(InputError, match=f"(?s)Cannot load.*(Get|Put).*{root}"):
+        load(name)
+
+
+@pytest.mark.parametrize(("name", "folder"), [("mnist", "MNIST"), ("fashion-mnist", "FashionMNIST")])
+def test_idx_files_whole_and_cut_off(root, name, folder):
+    (raw := root / folder / "raw").mkdir(parents=True)
+    labels = np.arange(6, dtype=np.uint8) % 3
+    for split in ("train", "t10k"):
+        (raw / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2i", 2049, 6) + labels.tobytes())
+        images = struct.pack(">4i", 2051, 6, 28, 28) + (50 * labels).repeat(784).tobytes()
+        (raw / f"{split}-images-idx3-ubyte").write_bytes(images)
+    assert_shades_follow_labels(load(name))
+    (raw / "train-images-idx3-ubyte").write_bytes(images[:-100])
+    with pytest.raises(InputError, match="damaged"):
+        load(name)
+
+
+@pytest.mark.parametrize(("reader", "key"), [(datasets.CIFAR10, "labels"), (datasets.CIFAR100, "fine_labels")])
+def test_cifar_and_its_class_subset(root, monkeypatch, reader, key):
+    (folder := root / reader.base_folder).mkdir()
+    batch = {"data": np.array([0, 50, 100], np.uint8).repeat(3072).reshape(3, -1), key: [0, 1, 2]}
+    for listing in ("train_list", "test_list"):
+        for file, _ in getattr(reader, listing):
+            (folder / file).write_bytes(pickle.dumps(batch))
+    (folder / reader.meta["filename"]).write_bytes(pickle.dumps({reader.meta["key"]: ["x", "y", "z"]}))
+    with pytest.raises(InputError):  # a pickle that is not the publisher's is never opened
+        load(reader.__name__.lower())
+    for listing in ("train_list", "test_list"):
+        monkeypatch.setattr(reader, listing, [[file, md5(folder / file)] for file, _ in getattr(reader, listing)])
+    monkeypatch.setitem(reader.meta, "md5", md5(folder / reader.meta["filename"]))
+    assert_shades_follow_labels(load(reader.__name__.lower()))
+    subset = load(reader.__name__.lower(), {"data.classes": ["z", "x"]})
+    assert (subset.classes, subset.test.labels.tolist()) == (["x", "z"], [0, 1])
+    assert subset.test.sources[:, 0, 0, 0].tolist() == [0, 100]
+
+
+def test_flowers(root, monkeypatch):
+    folder, labels = root / "flowers-102", [2, 1, 1, 2, 2, 1]
+    for number, label in enumerate(labels, 1):
+        picture(folder / "jpg" / f"image_{number:05d}.jpg", 50 * (label - 1))
+    savemat(folder / "imagelabels.mat", {"labels": np.array([labels], np.uint8)})
+    savemat(folder / "setid.mat", {"trnid": [[5, 6]], "valid": [[1, 2]], "tstid": [[3, 4]]})
+    for key, file in (("label", "imagelabels.mat"), ("setid", "setid.mat")):
+        monkeypatch.setitem(datasets.Flowers102._file_dict, key, (file, md5(folder / file)))
+    assert_shades_follow_labels(corpus := load("flowers"))
+    assert (len(corpus.train), len(corpus.test)) == (4, 2)
+
+
+def test_cars(root):
+    folder = root / "stanford_cars"
+    (folder / "devkit").mkdir(parents=True)
+    savemat(folder / "devkit" / "cars_meta.mat", {"class_names": np.array([["Audi", "BMW"]], object)})
+    for split, file in (("train", "devkit/cars_train_annos.mat"), ("test", "cars_test_annos_withlabels.mat")):
+        rows = [
+            (1, label, picture(folder / f"cars_{split}/0000{label}.jpg", 50 * (label - 1)).name) for label in (2, 1)
+        ]
+        savemat(
+            folder / file, {"annotations": np.array([rows], [(name, "O") for name in ("bbox_x1", "class", "fname")])}
+        )
+    assert_shades_follow_labels(load("cars196"))
+
+
+def test_imagenet_from_its_three_archives(root, tmp_path, monkeypatch):
+    (devkit := tmp_path / "devkit" / "ILSVRC2012_devkit_t12" / "data").mkdir(parents=True)
+    fields = [(name, "O") for name in ("ILSVRC2012_ID", "WNID", "words", "gloss", "num_children")]
+    savemat(
+        devkit / "meta.mat", {"synsets": np.array([(1, "n02", "fox", "-", 0), (2, "n01", "tench", "-", 0)], fields)}
+    )
+    (devkit / "ILSVRC2012_validation_ground_truth.txt").write_text("1\n2\n")
+    for number, (wnid, shade) in enumerate([("n02", 50), ("n01", 0)], 1):
+        archive(tmp_path / "train" / f"{wnid}.tar", picture(tmp_path / wnid / f"{wnid}_1.JPEG", shade).parent)
+        picture(tmp_path / "val" / f"ILSVRC2012_val_{number:08d}.JPEG", shade)
+    for part, (file, _) in datasets.imagenet.ARCHIVE_META.items():
+        checksum = md5(archive(root / "imagenet" / file, tmp_path / part))
+        monkeypatch.setitem(datasets.imagenet.ARCHIVE_META, part, (file, checksum))
+    assert_shades_follow_labels(corpus := load("imagenet"))
+    assert corpus.classes == ["n01", "n02"]
+
+
+def test_domainnet_partitions_by_domain(root):
+    for domain in ("clipart", "infograph", "painting", "quickdraw", "real", "sketch"):
+        for split in ("train", "test"):
+            files = {f"{domain}/{name}/{split}_{n}.jpg": k for k, name in enumerate(["axe", "bat"]) for n in range(3)}
+            for file, label in files.items():
+                picture(root / "domainnet" / file, 50 * label)
+            (root / "domainnet" / f"{domain}_{split}.txt").write_text("".join(f"{f} {k}\n" for f, k in files.items()))
+    assert_shades_follow_labels(corpus := load("domainnet"))
+    clients = lay_out(parse_scenario({"partition": "natural"}), corpus).clients
+    assert [len(set(corpus.train.owners[rows])) for rows in clients.values()] == [1] * 6
+
+
+def test_resisc45_sets_a_fifth_aside(root):
+    class_folders(root / "NWPU-RESISC45", ("airplane", "beach", "church"), count=10)
+    corpus = load("resisc45", {"data.classes": 2})
+    assert (len(corpus.classes), len(corpus.train), len(corpus.test)) == (2, 16, 4)
+
+
+def test_the_bundled_images():
+    corpus = load("fashion-mini")
+    assert (corpus.train.sources.shape, corpus.test.sources.shape) == ((8000, 28, 28), (2000, 28, 28))
+    assert not {image.tobytes() for image in corpus.train.sources} & {image.tobytes() for image in corpus.test.sources}
