@@ -1,9 +1,14 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from bench.plugins import loading
+from bench.plugins.registry import DATASETS, METHODS, MODELS
+
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_ERROR_REPORTING": "false", "HF_HUB_OFFLINE": "1", "COLUMNS": "200"}
+os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])  # for the commands that tests start
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -13,3 +18,12 @@ def private_folders(tmp_path, monkeypatch):
     """No test sees the user's cache or data, or another test's."""
     monkeypatch.setenv("BENCH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("BENCH_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture(autouse=True)
+def no_plugin_outlives_its_test(tmp_path):
+    yield
+    for file in [file for file in loading._LOADED if file.startswith(str(tmp_path))]:
+        del loading._LOADED[file]
+        for registry in (METHODS, DATASETS, MODELS):
+            registry.forget(file)

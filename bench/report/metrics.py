@@ -20,7 +20,9 @@ def _percent(value: float) -> str:
 
 
 def _figures(value: float) -> str:
-    return f"{value:.2f}" if value == 0 or 0.1 <= value < 100 else f"{value:.2g}" if value < 1 else _prefixed(value)
+    if value >= 100:
+        return _prefixed(value)
+    return f"{value:.2f}" if value == 0 or value >= 0.01 else f"{value:.1e}"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,31 @@
+"""Runs the commands as a user would, and reads what they wrote."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from bench import cli
+
+ROOT = Path(__file__).parents[1]
+
+
+def status_of(command, *arguments):
+    """The exit status of a command's module, run in this process."""
+    with pytest.raises(SystemExit) as stop:
+        cli.exit_with(lambda: command.main([str(argument) for argument in arguments]))
+    return stop.value.code
+
+
+def in_a_process(command, *arguments):
+    return [sys.executable, "-m", f"bench.{command}", *map(str, arguments)]
+
+
+def numbers(out):
+    """Every record by its file's name, without the seconds."""
+    return {path.name: json.loads(path.read_text()) | {"seconds": None} for path in (out / "runs").glob("*.json")}
+
+
+def ages(folder, pattern="*.json"):
+    return {path.name: path.stat().st_ino for path in folder.glob(pattern)}

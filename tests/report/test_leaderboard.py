@@ -1,0 +1,180 @@
+import csv
+import json
+import random
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import bench
+from bench import leaderboard
+from bench.records import Record
+from bench.report.board import Board
+from bench.report.charts import pareto_front
+from bench.report.metrics import ACCURACY, BSR, GAP
+from bench.report.ranking import rank_regime
+from bench.report.statistics import differ, places
+from bench.report.summary import Summary
+from bench.tuning.choices import Choice
+from tests.commands import ROOT, status_of
+
+GOLDEN = ROOT / "tests/fixtures/sweep"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(GOLDEN, tmp_path / "sweep")
+
+
+def edit(folder, changes, **where):
+    """Change the records that match, or with None delete them."""
+    for path in list((folder / "runs").glob("*.json")):
+        record = json.loads(path.read_text())
+        if where.items() <= record.items():
+            path.unlink() if changes is None else path.write_text(json.dumps(record | changes))
+
+
+def board_of(folder):
+    return Board(bench.load_results(folder))
+
+
+def pages(folder):
+    return {path.name: path.read_bytes() for path in [folder / "leaderboard.md", *folder.glob("leaderboard/*")]}
+
+
+def test_the_golden_table_does_not_depend_on_the_order_of_records(folder):
+    assert status_of(leaderboard, GOLDEN, "--check") == 0
+    made = []
+    for seed in (0, 1):
+        paths = sorted((folder / "runs").iterdir())
+        for number, path in enumerate(random.Random(seed).sample(paths, len(paths))):
+            path.rename(path.with_name(f"{seed}-{number}.json"))
+        shutil.rmtree(folder / "leaderboard")
+        assert status_of(leaderboard, folder) == 0
+        made.append(pages(folder))
+    assert made[0] == made[1]
+    assert made[0]["leaderboard.md"] == pages(GOLDEN)["leaderboard.md"]
+    frame = bench.load_results(folder)
+    assert Board(frame.sample(frac=1, random_state=0)).runs.equals(Board(frame).runs)
+
+
+def test_check_fails_once_a_number_changes(folder):
+    edit(folder, {"test_acc": 0.01}, method="sata", seed=0)
+    assert status_of(leaderboard, folder, "--check") == 1
+    assert pages(folder) == pages(GOLDEN)
+
+
+def test_files_of_format_1_open_whole():
+    for kind, pattern in ((Record, "runs/*.json"), (Choice, "tuned/*.json")):
+        assert (paths := list(GOLDEN.glob(pattern)))
+        for path in paths:
+            stored = json.loads(path.read_text())
+            assert stored.items() <= kind.read(path).model_dump(mode="json").items()
+            assert bench.Scenario.model_validate(stored["config"]).setting_id == stored["setting_id"]
+
+
+def test_intervals_and_gaps_against_scipy_and_by_hand():
+    frame = bench.load_results(GOLDEN).query("partition == 'iid'")
+    own, original, retrain = (frame[frame["method"] == name] for name in ("sata", "original", "retrain"))
+    summary = Summary(board_of(GOLDEN).tables[0])
+    mean, half = summary.mean(ACCURACY, ("sata", "IID"))
+    assert (mean - half, mean + half) == pytest.approx(stats.ttest_1samp(own["test_acc"], 0).confidence_interval())
+    assert (original["bsr"].to_numpy() - retrain["bsr"].to_numpy() >= 0.2).all()
+    names = ["test_acc", "bsr", "forget_acc"]
+    by_hand = np.abs(own[names].to_numpy() - retrain[names].to_numpy()).mean()
+    assert summary.mean(GAP, ("sata", "IID"))[0] == pytest.approx(by_hand)
+
+
+@given(st.integers(0, 999), st.integers(2, 8), st.floats(0, 3))
+def test_ties_are_scipys_paired_test(seed, count, shift):
+    first, second = np.random.default_rng(seed).normal(size=(2, count))
+    assert differ(first + shift, second) == (stats.ttest_rel(first + shift, second).pvalue < 0.05)
+
+
+def test_places_share_ties():
+    gaps = {"a": [1, 5, 9], "b": [2, 4, 10], "c": [2, 6.1, 10.1], "d": [20, 25, 30]}
+    assert places({name: np.array(own, float) for name, own in gaps.items()}) == {
+        "a": "1=",
+        "b": "1=",
+        "c": "3",
+        "d": "4",
+    }
+
+
+def test_the_pareto_front():
+    assert pareto_front([(3, 1), (1, 5), (2, 5), (1, 6), (4, 2)]) == [(1, 5), (3, 1)]
+
+
+def test_troubled_runs_are_visible_and_rank_last(folder):
+    nothing = dict.fromkeys(["test_acc", "bsr", "forget_acc"])
+    edit(folder, {"status": "diverged", **nothing}, method="f2l2", seed=0)
+    edit(folder, None, method="sata", seed=1, partition="iid")
+    edit(folder, {"over_budget": False})
+    edit(folder, {"over_budget": True}, method="f2l2", seed=2)
+    edit(folder, {"over_budget": True}, method="f2l2", seed=1)
+    board = board_of(folder)
+    summary, ranking = Summary(board.tables[0]), rank_regime(board, "linearized")
+    assert summary.text(ACCURACY, ("f2l2", "IID")).endswith("† (1 diverged)")
+    assert summary.text(ACCURACY, ("sata", "IID")).endswith("(1 missing)")
+    assert summary.text(ACCURACY, ("exact-newton", "IID")) == "unsupported"
+    assert summary.places("IID")["f2l2"] == "last"
+    assert (ranking.mean_rank["f2l2"], ranking.scenarios, ranking.left_out) == (3, 5, 1)
+
+
+def test_a_collapsed_model_does_not_win_by_its_bsr(folder):
+    edit(folder, {"over_budget": False})
+    edit(folder, {"test_acc": 0.0, "forget_acc": 0.0, "bsr": 0.0}, method="f2l2")
+    assert list(rank_regime(board_of(folder), "linearized").mean_rank)[-1] == "f2l2"
+
+
+def test_a_backdoor_that_did_not_take_is_marked_and_left_out(folder):
+    edit(folder, {"bsr": 0.0}, method="original", seed=0, partition="iid")
+    board = board_of(folder)
+    runs = board.runs.query("partition == 'iid'").set_index(["method", "seed"])
+    difference = (
+        runs.loc[("sata", 0), ["test_acc", "forget_acc"]] - runs.loc[("retrain", 0), ["test_acc", "forget_acc"]]
+    )
+    assert runs.loc[("sata", 0), "gap"] == pytest.approx(difference.abs().mean())
+    kept = runs.loc["original", "bsr"][1:].mean()
+    assert Summary(board.tables[0]).mean(BSR, ("original", "IID"))[0] == pytest.approx(kept)
+    status_of(leaderboard, folder)
+    assert "did not take on every seed: IID (2 of 3)" in (folder / "leaderboard.md").read_text()
+
+
+def test_unlike_runs_are_never_pooled(folder):
+    edit(folder, {"recipe": "edited"}, method="sata", seed=0)
+    edit(folder, {"selection": "oracle"}, method="sga", seed=0)
+    edit(folder, {"basis": "other-data"}, seed=2)
+    board = board_of(folder)
+    assert sorted(table.seeds for table in board.tables) == [[0, 1], [2]]
+    assert {"sata [version edited]", "sga [oracle]", "sga [default]"} <= set(board.runs["variant"])
+
+
+def test_damaged_and_doubled_records_are_named(folder, capsys):
+    first, second, third = sorted((folder / "runs").iterdir())[1:4]
+    shutil.copy(third, folder / "runs" / "copy.json")
+    assert status_of(leaderboard, folder) == 2
+    assert "two records" in capsys.readouterr().err
+    first.write_text(first.read_text()[:100])
+    second.write_text(json.dumps(json.loads(second.read_text()) | {"test_acc": 83.0}))
+    assert status_of(leaderboard, folder) == 2
+    errors = capsys.readouterr().err
+    assert f"{first.name} is damaged" in errors
+    assert f"{second.name} is damaged (test_acc" in errors
+
+
+def test_names_from_users_stay_text(folder):
+    name = "=A1|<b>[x](y) 5%_$\\x$"
+    edit(folder, {"dataset": name})
+    assert status_of(leaderboard, folder, "--csv", folder / "all.csv", "--latex", folder / "all.tex") == 0
+    assert r"### =A1\|\<b\>\[x\](y) 5%\_\$\\x\$, tiny-mlp" in (folder / "leaderboard.md").read_text()
+    assert (
+        r"=A1\textbar{}\textless{}b\textgreater{}{[}x{]}(y) 5\%\_\$\textbackslash{}x\$"
+        in (folder / "all.tex").read_text()
+    )
+    assert "&lt;b&gt;" in (folder / "leaderboard/figure-gap-flops.svg").read_text()
+    rows = list(csv.DictReader((folder / "all.csv").read_text("utf-8-sig").splitlines()))
+    assert (len(rows), {row["dataset"] for row in rows}) == (48, {"'" + name})

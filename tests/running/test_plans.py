@@ -1,0 +1,81 @@
+import pytest
+
+from bench import InputError
+from bench.models.architectures import TIMM_NAMES
+from bench.plugins.loading import load_plugins
+from bench.plugins.registry import DATASETS, MODELS
+from bench.running.plan import plan
+from bench.running.sweep_file import preset_names, read_sweep
+
+load_plugins()
+SWEEP = """\
+# β as a person would write it
+- training: {lr: 1e-3}
+  methods:
+    f2l2: {damping: 0}
+    sata:
+  grid:
+    beta: [iid, 0.5]
+    methods.sata.lam: [1, 2]
+"""
+
+
+def plan_of(tmp_path, text, changes=None, encoding="utf-8"):
+    (tmp_path / "sweep.yaml").write_bytes(text.encode(encoding))
+    return plan(read_sweep(str(tmp_path / "sweep.yaml")), changes)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_grid_over_a_methods_parameter_shares_its_scenario(tmp_path, encoding):
+    jobs = plan_of(tmp_path, SWEEP.replace("\n", "\r\n"), encoding=encoding)
+    assert [(job.scenario.beta, job.scenario.training.lr) for job in jobs] == [(None, 0.001), (0.5, 0.001)]
+    assert [(task.name, task.overrides) for task in jobs[0].tasks[4:]] == [
+        ("f2l2", {"damping": 0}),
+        ("sata", {"lam": 1}),
+        ("sata", {"lam": 2}),
+    ]
+
+
+def test_flags_replace_fixed_values_and_axes(tmp_path):
+    jobs = plan_of(tmp_path, SWEEP, {"beta": ["0.1"], "seed": [3, 4], "training.lr": [0.5], "methods": [["sga"]]})
+    assert [(own.beta, own.seed, own.training.lr) for own in (job.scenario for job in jobs)] == [
+        (0.1, 3, 0.5),
+        (0.1, 4, 0.5),
+    ]
+    assert [task.name for task in jobs[0].tasks] == ["original", "retrain", "reset", "retrain-reseeded", "sga"]
+
+
+BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
+    f"{b}: &{b} [{f'*{a},' * 9}]\n" for a, b in zip("abcdefgh", "bcdefghi", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "list of blocks"),
+        ("- seed: 1\n  seed: 2", "duplicate key"),
+        ("- seed: 1\n\tclients: 2", "line 2"),
+        ("- {seed: 1, grid: {seed: [2]}}", "both fixed and in the grid"),
+        ("- grid: {seed: 2}", "must be a list"),
+        ("- gird: {seed: [2]}", "Unknown key 'gird'"),
+        ("- methods: 3", "methods must be"),
+        ("- {}\n- after.rounds: 3", "comes twice"),
+        ("- !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("&a [*a]", "refers to itself"),
+        (BOMB, "expands to more than"),
+        (f"- grid: {{seed: {list(range(200))}, clients: {list(range(2, 200))}}}", "the limit is 20,000"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_sweep_file_names_its_fault(tmp_path, text, words):
+    with pytest.raises(InputError, match=words):
+        plan_of(tmp_path, text)
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_every_preset_is_valid(name):
+    scenarios = [job.scenario for job in plan(read_sweep(name))]
+    assert scenarios
+    assert {scenario.dataset for scenario in scenarios} <= DATASETS.items.keys()
+    assert {scenario.model for scenario in scenarios} <= {*MODELS.items, *TIMM_NAMES, "resnet18"}
