@@ -6,6 +6,7 @@ Heavy imports wait until the flags are parsed, so that --help answers at once.
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,8 @@ RULES = ("oracle", "retain95")
 
 def exit_with(main: Callable[[], int]) -> NoReturn:
     """0 done, 1 a run failed, 2 bad input, 130 interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has a β
     try:
         from bench.errors import InputError, WorkerLost, is_disk_trouble
 

@@ -34,7 +34,7 @@ def describe(error: BaseException) -> str:
 def unknown(kind: str, name: str, choices: Iterable[str]) -> str:
     """A message for a name that does not exist, with the nearest one that does."""
     known = sorted(choices)
-    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listing = f" Choose from: {', '.join(known) or '(there are none)'}." if len(known) <= 40 else ""
     return f"Unknown {kind} {name!r}.{hint}{listing}"

@@ -9,10 +9,10 @@ from torch import nn
 
 from bench.config import Scenario
 from bench.engine.experiment import Experiment, Outcome
-from bench.export import as_module
 from bench.engine.identity import basis_digest
 from bench.engine.world import World, build_world
 from bench.errors import InputError, unknown
+from bench.export import as_module
 from bench.plugins.loading import load_plugins, read_plugins
 from bench.plugins.registry import METHODS
 from bench.records import to_frame

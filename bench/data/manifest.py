@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from pathlib import Path
 
@@ -38,11 +39,14 @@ def read_manifest(manifest: Path) -> Dataset:
 
 def _rows(manifest: Path) -> list[tuple[int, dict[str, str]]]:
     text = read_text(manifest, MAX_BYTES).lstrip()
-    header_line = text.partition("\n")[0]
+    text = re.sub(
+        r'^"?sep=.[^\r\n]*', "", text
+    )  # Excel's hint; its line stays, empty, so that lines keep their numbers
+    header_line = text.lstrip().partition("\n")[0]
     try:
         delimiter = csv.Sniffer().sniff(header_line[:4096], delimiters=",;\t").delimiter
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-        table = [(reader.line_num, [plain_name(cell) for cell in cells]) for cells in reader]
+        table = [(reader.line_num, [plain_name(cell) for cell in cells]) for cells in reader if cells]
     except csv.Error as error:
         raise InputError(f"{manifest} is not a CSV table with a header such as 'path,label': {error}.") from error
     header = [name.lower() for name in table[0][1]]

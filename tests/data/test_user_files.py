@@ -69,6 +69,7 @@ def test_a_manifest_saved_by_a_spreadsheet(tmp_path, encoding, delimiter):
         ("path,label\na.png,x\na.png,y", "already on line 2"),
         ("path,label\na.png,", "label is empty"),
         ("path,label,split\na.png,x,tarin", "Did you mean 'train'"),
+        ("sep=;\npath;label\nnone.png;x", "line 3: there is no file"),
         ("", "not a CSV table"),
     ],
 )

@@ -69,7 +69,8 @@ def test_check_fails_once_a_number_changes(folder):
 
 def test_files_of_format_1_open_whole():
     for kind, pattern in ((Record, "runs/*.json"), (Choice, "tuned/*.json")):
-        assert (paths := list(GOLDEN.glob(pattern)))
+        paths = list(GOLDEN.glob(pattern))
+        assert paths
         for path in paths:
             stored = json.loads(path.read_text())
             assert stored.items() <= kind.read(path).model_dump(mode="json").items()

@@ -98,6 +98,7 @@ def test_a_method_that_raises_or_diverges_is_recorded_and_the_sweep_goes_on(out,
     [
         ("--methods f2l3", "Did you mean 'f2l2'"),
         ("--datasets fashion-mimi", "Did you mean 'fashion-mini'"),
+        ("--datasets MNIST", "Did you mean 'mnist'"),
         ("--models resnet81", "Did you mean 'resnet"),
         ("--regimes linearised", "Did you mean 'linearized'"),
         ("--betas 0", "greater than 0"),

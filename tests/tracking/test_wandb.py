@@ -63,7 +63,9 @@ def test_what_is_logged_is_the_records_and_covers_the_dashboard(tmp_path):
     [table] = tmp_path.glob("wandb/offline-run-*/files/media/table/*.json")
     assert json.loads(table.read_text())["data"][0][:3] == ["linearized", "1", "sata"]
 
-    logged = {(kind, key.partition(".")[0]) for run in runs.values() for kind in ("config", "summary") for key in run[kind]}
+    logged = {
+        (kind, key.partition(".")[0]) for run in runs.values() for kind in ("config", "summary") for key in run[kind]
+    }
     logged |= {("history", key) for run in runs.values() for point in run["history"] for key in point}
     workspace = dashboard("team", "project")
     named = {metric for section in workspace.sections for panel in section.panels for metric in named_in(panel)}

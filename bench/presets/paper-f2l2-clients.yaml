@@ -1,0 +1,10 @@
+# F2L2's MNIST experiment with 5, 10 and 20 clients.
+- dataset: mnist
+  model: mlp
+  regime: linearized
+  attack: {fraction: 1.0, size: 5}
+  training: {mu: 0.003, rounds: 300}
+  methods: [f2l2]
+  grid:
+    clients: [5, 10, 20]
+    seed: [0, 1, 2]

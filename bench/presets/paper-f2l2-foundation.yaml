@@ -1,0 +1,10 @@
+# Not run: F2L2 on CLIP with ImageNet and DomainNet, and on BLIP-2's encoder with Flowers. Needs a GPU and the data.
+# The models, datasets and class counts are the paper's. The class draw and the recipe are the harness's own.
+- &imagenet
+  dataset: imagenet
+  data.classes: 20
+  model: clip-vit-b32
+  regime: probe
+  grid: &seeds {seed: [0, 1, 2, 3, 4]}
+- {<<: *imagenet, dataset: domainnet, data.classes: 10, partition: natural}
+- {dataset: flowers, model: blip2-vit-g, regime: probe, grid: *seeds}
