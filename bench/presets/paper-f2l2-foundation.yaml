@@ -1,5 +1,5 @@
 # Not run: F2L2 on CLIP with ImageNet and DomainNet, and on BLIP-2's encoder with Flowers. Needs a GPU and the data.
-# The models, datasets and class counts are the paper's. The class draw and the recipe are the harness's own.
+# The model families, datasets and class counts are the paper's. CLIP's size, the class draw and the recipe are ours.
 - &imagenet
   dataset: imagenet
   data.classes: 20
