@@ -4,7 +4,8 @@
   regime: linearized
   attack: {fraction: 1.0, size: 5}
   training: {mu: 0.003, rounds: 300}
-  methods: [f2l2]
+  methods:
+    f2l2: {damping: 0.0003}  # chosen on the validation split of seeds 1000 and 1001
   grid:
     clients: [5, 10, 20]
     seed: [0, 1, 2]
