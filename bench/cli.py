@@ -6,6 +6,7 @@ Heavy imports wait until the flags are parsed, so that --help answers at once.
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -39,6 +40,7 @@ def exit_with(main: Callable[[], int]) -> NoReturn:
     except KeyboardInterrupt:
         say("Interrupted. Finished work is kept: run the same command to go on.")
         status = 130
+    gc.freeze()  # or Python spends a second collecting garbage on its way out
     sys.exit(status)
 
 

@@ -1,6 +1,7 @@
 """Make leaderboard.md, its figures and its pages of details from a sweep's records."""
 
 import argparse
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,4 +36,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    gc.disable()  # the records live until exit, and scanning them again and again takes a quarter of the time
     cli.exit_with(main)

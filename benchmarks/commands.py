@@ -9,7 +9,7 @@ from bench.records import Record, read_all
 from bench.report.terminal import print_rows
 from benchmarks.processes import Usage, cold_sweep, timed
 
-REPEATS = 3
+REPEATS = 7
 QUICK = {
     "quick": [],
     "quick without audits": ["--set", "audit.enabled=false"],
