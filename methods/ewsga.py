@@ -8,6 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from bench import Range, Scenario, register
 
+from ._turns import take_turns
 from .sga import Sga
 
 if TYPE_CHECKING:
@@ -39,15 +40,16 @@ class Ewsga(Sga):
         return ("target", "retained") if self.fisher == "retained" else ("target",)
 
     def unlearn(self, ctx: Context) -> Tensor:
-        trained = weights = ctx.weights
-        sources = ctx.retained if self.fisher == "retained" else ctx.targets
-        fisher = ctx.mean(ctx.ask(sources, lambda data, w: ctx.model.fisher(w, data), trained), sources)
+        def fisher_of(data: Samples, trained: Tensor) -> Tensor:
+            return ctx.model.fisher(trained, data)
 
-        def ascend(data: Samples, start: Tensor, fisher: Tensor) -> Tensor:
+        def ascend(data: Samples, start: Tensor, trained: Tensor, fisher: Tensor) -> Tensor:
             # The penalty is taken implicitly. An explicit step explodes once lr·λ·max F passes 2.
             shrink = 1 / (1 + self.lr * self.lam * fisher)
             return self.ascend(ctx, data, start, pull_back=lambda w: trained + shrink * (w - trained))
 
-        for target in ctx.targets:
-            [weights] = ctx.ask([target], ascend, weights, fisher)
-        return weights
+        sources = ctx.retained if self.fisher == "retained" else ctx.targets
+        if self.fisher == "target" and len(sources) == 1:  # its Fisher information never has to leave it
+            [weights] = ctx.ask(sources, lambda data, w: ascend(data, w, w, fisher_of(data, w)), ctx.weights)
+            return weights
+        return take_turns(ctx, ascend, ctx.weights, ctx.mean(ctx.ask(sources, fisher_of, ctx.weights), sources))

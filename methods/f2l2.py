@@ -21,7 +21,7 @@ class FinalGradients(Recorder):
     """Each client's full-batch gradient at the trained weights."""
 
     def on_end(self, tape: Tape) -> None:
-        for client, gradient in tape.ask(lambda data: tape.model.gradient(tape.weights, data, ridge=True)):
+        for client, gradient in tape.ask(lambda data, w: tape.model.gradient(w, data, ridge=True), tape.weights):
             tape.keep(f"gradient/{client.id}", gradient)
 
     def refresh(self, tape: Tape) -> None:

@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from bench import Method, Range, Scenario, register
 
 from ._budget import default_rounds, rounds_range
+from ._turns import take_turns
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -49,8 +50,8 @@ class FedQuit(Method):
     def unlearn(self, ctx: Context) -> Tensor:
         import torch
 
-        def distil(data: Samples, student: Tensor) -> Tensor:
-            taught = data.relabel(teacher(ctx.model.logits(ctx.weights, data), data.labels))
+        def distil(data: Samples, student: Tensor, trained: Tensor) -> Tensor:
+            taught = data.relabel(teacher(ctx.model.logits(trained, data), data.labels))
             adam = torch.optim.Adam([student], self.lr, fused=True)
             for _ in range(self.epochs):
                 for batch in taught.batches(self.batch_size, ctx.rng):
@@ -58,7 +59,4 @@ class FedQuit(Method):
                     adam.step()
             return student
 
-        weights = ctx.weights
-        for target in ctx.targets:
-            [weights] = ctx.ask([target], distil, weights)
-        return ctx.train(weights, self.rounds)
+        return ctx.train(take_turns(ctx, distil, ctx.weights), self.rounds)

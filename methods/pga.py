@@ -11,6 +11,7 @@ from bench import Method, Range, Recorder, Result, Scenario, register
 
 from ._ascent import clipped, epochs_of, watched_part
 from ._budget import default_rounds, rounds_range
+from ._turns import take_turns
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -71,11 +72,11 @@ class Pga(Method):
         others = [client for client in ctx.retained if client.id not in leaving and f"model/{client.id}" in stored]
         if not others:
             raise ValueError("no other client took part in training, so there is no reference model")
-        weights = reference = ctx.mean([stored[f"model/{client.id}"] for client in others], others)
+        reference = ctx.mean([stored[f"model/{client.id}"] for client in others], others)
         distances = [(ctx.model.random_weights() - reference).norm().item() for _ in range(RANDOM_MODELS)]
         radius = self.radius_share * sum(distances) / RANDOM_MODELS
 
-        def ascend(data: Samples, weights: Tensor) -> Tensor:
+        def ascend(data: Samples, weights: Tensor, reference: Tensor) -> Tensor:
             watched, velocity = watched_part(ctx, data), weights * 0
             for batch in epochs_of(ctx, data, self.epochs):
                 velocity = self.momentum * velocity + clipped(ctx.model.gradient(weights, batch), self.clip)
@@ -84,7 +85,6 @@ class Pga(Method):
                     break
             return weights
 
-        for target in ctx.targets:
-            [weights] = ctx.ask([target], ascend, weights)
+        weights = take_turns(ctx, ascend, reference)
         diagnostics = {"radius": radius, "distance": (weights - reference).norm().item()}
         return Result(ctx.train(weights, self.rounds), diagnostics=diagnostics)

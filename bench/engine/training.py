@@ -81,9 +81,7 @@ class Training:
         """A new recording at `weights`, by the clients that are still there when request `step` comes."""
         holdings = self._world.layout.retained(step - 1)
         key = f"recording-{digest(self._key, plugin_digest(recorder), weights.cpu().numpy(), list(holdings))}"
-        tape = self._tape(key, self._world.clients(holdings))
-        tape._unsent_bytes = weights.nbytes
-        return self._finish(recorder.refresh, tape, weights, anchor)
+        return self._finish(recorder.refresh, self._tape(key, self._world.clients(holdings)), weights, anchor)
 
     def _tape(self, key: str, data: Mapping[Client, Samples]) -> Tape:
         world = self._world

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from bench.config import Training
 from bench.federation.clients import Client, Reply, run_on
-from bench.federation.meter import bill
 from bench.federation.recording import RecordingWriter, on_client
 from bench.federation.rounds import Session
 from bench.models.model import Model
@@ -24,18 +23,15 @@ class Tape:
         self.clients: Sequence[Client] = session()._members
         self.notes: dict[Any, Any] = {}  # scratch space between calls
         self._session, self._writer = session, writer
-        self._unsent_bytes = 0  # after a request only the server has the new weights
 
     def keep(self, name: str, tensor: Tensor, *, on: Client | None = None) -> None:
         """Store a tensor on the server, or `on` a client, from whom `ctx.collect` fetches it."""
         self._writer.add(name if on is None else on_client(on.id, name), tensor)
 
-    def ask(self, job: Callable[..., Reply]) -> Iterable[tuple[Client, Reply]]:
-        """Run `job(data)` on every client. Replies are billed, and so is a model that the clients lack."""
-        bill(sent=self._unsent_bytes * len(self.clients))
-        self._unsent_bytes = 0
+    def ask(self, job: Callable[..., Reply], *tensors: Tensor) -> Iterable[tuple[Client, Reply]]:
+        """Send `tensors` to every client and run `job(data, *tensors)` there. Both directions are billed."""
         data_of = self._session()._data_of
-        return ((client, run_on(data_of(client), job, ())) for client in self.clients)
+        return ((client, run_on(data_of(client), job, tensors)) for client in self.clients)
 
     def train_alone(self) -> Iterable[tuple[Client, Tensor]]:
         """Each client's weights after the local steps of the whole training, from w₀ and never aggregated."""

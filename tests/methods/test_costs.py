@@ -30,7 +30,7 @@ def test_a_probe_pays_for_its_head_alone():
 def test_f2l2_prepares_one_gradient_per_client_and_then_needs_nobody():
     outcome = tiny.unlearn(tiny.experiment(), "f2l2", iterations=3, tolerance=1e-9)
     prepared, cost = outcome.preparation, outcome.cost
-    assert (prepared.flops, prepared.sent_bytes, prepared.kept_bytes) == (255 * GRADIENT, 3 * VECTOR, 3 * VECTOR)
+    assert (prepared.flops, prepared.sent_bytes, prepared.kept_bytes) == (255 * GRADIENT, 6 * VECTOR, 3 * VECTOR)
     assert cost.flops == MEAN_OF_TWO + 3 * 30 * GRADIENT + (1 + 3 * 2) * 2 * WEIGHTS
     assert (cost.client_flops, cost.sent_bytes, cost.rounds) == (0, 0, 0)
 
@@ -60,6 +60,29 @@ def test_ascent_pays_for_its_gradients_its_stopping_rule_and_its_fisher():
     assert (elastic.sent_bytes, elastic.rounds) == ((2 * 2 + 3) * VECTOR, 2)
 
 
+@pytest.mark.parametrize(
+    ("name", "params", "targets", "vectors", "rounds"),
+    [
+        ("ewsga", {"fisher": "target"}, 1, 2, 1),
+        ("ewsga", {"fisher": "target"}, 2, 2 * 2 + 3 + 4, 3),
+        ("ewsga", {}, 2, 2 + 3 + 4, 3),
+        ("sga", {}, 2, 2 + 2, 2),
+        ("pga", {"rounds": 0}, 1, 2, 1),
+        ("pga", {"rounds": 0}, 2, 2 + 3, 2),
+        ("fedquit", {"rounds": 0}, 1, 2, 1),
+        ("fedquit", {"rounds": 0}, 2, 2 + 3, 2),
+    ],
+)
+def test_a_target_is_sent_all_that_it_lacks_and_nothing_else(name, params, targets, vectors, rounds):
+    cost = tiny.unlearn(tiny.experiment({"request.count": targets}), name, **params).cost
+    assert (cost.sent_bytes, cost.rounds) == (vectors * VECTOR, rounds)
+
+
+def test_exact_newton_sends_statistics_up_and_no_model_down():
+    prepared = tiny.unlearn(tiny.experiment({"regime": "probe"}), "exact-newton").preparation
+    assert prepared.sent_bytes == prepared.kept_bytes == 3 * (9 + 3) * 9 * 8
+
+
 def test_flipping_pays_for_the_target_too():
     cost = tiny.unlearn(tiny.experiment(), "flipping", rounds=2).cost
     assert (cost.client_flops, cost.sent_bytes) == (2 * 3 * CLIENT_ROUND, 2 * 3 * 2 * VECTOR)
@@ -73,7 +96,7 @@ def test_costs_accumulate_over_requests_and_a_refresh_is_billed():
     experiment = tiny.experiment({"request.kind": "sequential"})
     assert [outcome.cost.client_flops for outcome in experiment.retrained] == [16 * CLIENT_ROUND, 24 * CLIENT_ROUND]
     second = experiment.unlearn(configure("f2l2", experiment.scenario))[1].preparation
-    assert (second.flops, second.sent_bytes, second.kept_bytes) == ((255 + 170) * GRADIENT, 7 * VECTOR, 3 * VECTOR)
+    assert (second.flops, second.sent_bytes, second.kept_bytes) == ((255 + 170) * GRADIENT, 10 * VECTOR, 3 * VECTOR)
 
 
 def test_the_budget_is_half_of_retraining():
