@@ -80,8 +80,13 @@ def test_kill_9_at_random_moments(out, undisturbed, start):
     finish(out, undisturbed)
 
 
+def heed_ctrl_c():
+    """A shell starts background jobs with SIGINT ignored, and their children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_ctrl_c_stops_a_pool_and_leaves_no_worker(out, undisturbed, start):
-    process = start(in_a_process("sweep", *arguments(out), "--workers", 2))
+    process = start(in_a_process("sweep", *arguments(out), "--workers", 2), preexec_fn=heed_ctrl_c)
     wait_until(lambda: written(out))
     children = psutil.Process(process.pid).children()
     os.killpg(process.pid, signal.SIGINT)
