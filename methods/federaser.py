@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,6 +10,7 @@ from pydantic import Field, PositiveInt
 
 from bench import Method, Provenance, Range, Recorder, Scenario, register
 
+from ._budget import rounds_allowed
 from ._history import Updates
 
 if TYPE_CHECKING:
@@ -72,7 +74,10 @@ class FedEraser(Method):
 
     @classmethod
     def search_space(cls, scenario: Scenario) -> dict[str, Any]:
-        return {"work": Range(0.1, 1.0)}
+        # Every replayed round but the first is charged, so a small budget needs a longer interval than the default.
+        shortest = math.ceil(scenario.training.rounds / (rounds_allowed(scenario) + 1))
+        longer = {"interval": Range(shortest, shortest)} if shortest > cls.model_fields["interval"].default else {}
+        return {"work": Range(0.1, 1.0), **longer}
 
     def unsupported(self, scenario: Scenario) -> str | None:
         if self.variant == "code" and scenario.request.kind != "client":

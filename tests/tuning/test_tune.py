@@ -148,3 +148,11 @@ def test_two_processes_share_the_studies_and_optuna_dashboard_opens_them(tmp_pat
     assert [process.wait() for process in [subprocess.Popen(command) for _ in range(2)]] == [0, 0]
     [journal] = (tmp_path / "studies").glob("*.log")
     assert [study.n_trials for study in optuna.get_all_study_summaries(get_storage(str(journal)))] == [6, 6, 6]
+
+
+@pytest.mark.parametrize(("budget", "interval"), [(0.1, 7), (0.25, 4), (0.5, None)])
+def test_federaser_is_searched_at_the_shortest_interval_that_fits_the_budget(tmp_path, budget, interval):
+    flags = tiny.flags(tmp_path, {"training.rounds": 21, "data.validation": 0.2, "budget": budget})
+    assert status_of(tune, *flags, "--methods", "federaser", "--trials", 3) == 0
+    choice = choices(tmp_path)["federaser"]
+    assert choice["feasible"] and choice["params"].get("interval") == interval
