@@ -8,6 +8,7 @@ from bench.running.plan import plan
 from bench.running.sweep_file import preset_names, read_sweep
 
 load_plugins()
+VIT_TINY = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 SWEEP = """\
 # β as a person would write it
 - training: {lr: 1e-3}
@@ -85,7 +86,14 @@ def test_every_preset_is_valid(name):
     scenarios = [job.scenario for job in plan(read_sweep(name))]
     assert scenarios
     assert {scenario.dataset for scenario in scenarios} <= DATASETS.items.keys()
-    assert {scenario.model for scenario in scenarios} <= {*MODELS.items, *TIMM_NAMES, "resnet18", "hashing"}
+    assert {scenario.model for scenario in scenarios} <= {
+        *MODELS.items,
+        *TIMM_NAMES,
+        "resnet18",
+        "hashing",
+        "minilm",
+        VIT_TINY,
+    }
 
 
 def test_blocks_that_a_flag_makes_equal_run_once_and_measure_what_either_asks():
