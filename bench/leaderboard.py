@@ -6,11 +6,13 @@ from pathlib import Path
 
 from bench import cli
 
+HEADLINE = "core"
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.new_parser("leaderboard", __doc__)
     add = parser.add_argument
-    folders = "sweeps' --out or a suite's name; the pages go to the last (results/published, written to .)"
+    folders = "sweeps' --out or a suite's name; the pages go to the last (results/core, written to .)"
     add("folders", nargs="*", type=Path, metavar="DIR", help=folders)
     add("--check", action="store_true", help="write no page; exit with 1 if one is out of date")
     add("--csv", type=Path, metavar="FILE", help="also write one row per record")
@@ -21,16 +23,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     from bench.report import exports, pages
     from bench.report.board import Board
     from bench.report.merging import load_folders
+    from bench.report.suite.tracks import suite_board
 
-    board, home = Board(load_folders(args.folders or ["results/published"])), (args.folders or [Path()])[-1]
+    frame, home = load_folders(args.folders or [f"results/{HEADLINE}"]), (args.folders or [Path()])[-1]
+    board = Board(frame)
+    shown = suite_board(str(args.folders[0]) if args.folders else HEADLINE, frame) or board
     for path, export in ((args.csv, exports.to_csv), (args.latex, exports.to_latex)):
         if path:
             write_atomically(path, export(board))
     if not args.check:
-        pages.write_pages(board, home)
+        pages.write_pages(shown, home)
         print(f"Leaderboard: {home / 'leaderboard.md'}")
         return 0
-    for path in (stale := pages.outdated(board, home)):
+    for path in (stale := pages.outdated(shown, home)):
         cli.say(f"{path} is out of date. Run this command without --check.")
     return 1 if stale else 0
 

@@ -8,7 +8,7 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from bench.core.hashing import digest
-from bench.report.metrics import ACCURACY, BSR, FLOPS, GAP, SCORE, Metric
+from bench.report.metrics import ACCURACY, BSR, CANARY_Z, FLOPS, GAP, SCORE, Metric
 from bench.report.summary import Summary
 
 MAX_TABLES = 6  # a figure has a panel for each
@@ -87,6 +87,32 @@ def charts(summaries: Sequence[Summary]) -> dict[str, Chart]:
             remarks = [caption + limited, *["Only the leading methods are drawn"] * left_out]
             made[f"figure-{name}.svg"] = Chart(". ".join(remarks), drawn, methods)
     return made
+
+
+def hiding_chart(title: str, summaries: Sequence[Summary], best_first: Sequence[str]) -> Chart | None:
+    """What the backdoor shows beside what the canaries show, for one table. None without both probes."""
+    summary = summaries[0]
+    if len(summaries) > 1 or not (summary.has(BSR) and summary.has(CANARY_Z)):
+        return None
+    means = {name: [(100 * _overall(summary, BSR, name), _overall(summary, CANARY_Z, name))] for name in best_first}
+    probes = Panel(
+        title, "Backdoor success %", "Planted noise still known, z", plotted(means), hollow=_unsound(summary)
+    )
+    methods = [name for name in probes.series if not summary.is_reference(name) and name not in probes.hollow]
+    worst_bsr, worst_z = probes.series["original"][0]
+
+    def hidden(name: str) -> float:
+        bsr, z = probes.series[name][0]
+        return abs(z / worst_z) - bsr / worst_bsr if worst_bsr and worst_z else 0
+
+    chosen = leaders([methods, sorted(methods, key=hidden, reverse=True)])
+    named = {*chosen, *filter(summary.is_reference, best_first)}
+    caption = (
+        "On the left, a method in the upper left corner has stopped the backdoor but still knows the leaver's data. On "
+        "the right, residue is the worst trace that is left and damage the accuracy that is lost. The best methods and "
+        "those that hide the most are named"
+    )
+    return Chart(caption, [own.showing(named) for own in (probes, replace(_forgetting(summary), title=title))], chosen)
 
 
 def leaders(orders: Sequence[Sequence[str]]) -> list[str]:

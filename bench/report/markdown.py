@@ -60,9 +60,9 @@ def detail_name(summary: Summary) -> str:
     return f"table-{summary.table.key}.md"
 
 
-def main_page(board: Board, summaries: Sequence[Summary], figures: Mapping[str, str]) -> str:
+def main_page(board: Board, summaries: Sequence[Summary], figures: Mapping[str, str], heading: str) -> str:
     """`figures` maps each file's name to its caption."""
-    parts = ["# Leaderboard", _INTRODUCTION, *filter(None, map(_imported, board.tables))]
+    parts = [heading, _INTRODUCTION, *filter(None, map(_imported, board.tables))]
     ranked = rankings(board)
     for ranking in (own for own in ranked if own.by_score):
         parts += [f"## Which method, in {ranking.title}?", *_ranking(ranking)]

@@ -53,10 +53,8 @@ SPEEDUP = Metric("speedup", "Speedup", times)
 FORGOTTEN = Metric("forget_acc", "Forgotten data %", _percent)
 MAIN = [GAP, ACCURACY, BSR, FLOPS, STORAGE, L2]
 
-PROBES = [
-    Metric("bsr_revived", "Revived BSR %", _percent),
-    Metric("canary_z", "Canary z", lambda value: f"{value:.1f}"),
-]
+CANARY_Z = Metric("canary_z", "Canary z", lambda value: f"{value:.1f}")
+PROBES = [Metric("bsr_revived", "Revived BSR %", _percent), CANARY_Z]
 COSTS = [
     Metric("flops_prepare", "FLOPs to prepare", _prefixed),
     Metric("flops_unlearn", "FLOPs to unlearn", _prefixed),

@@ -23,6 +23,17 @@ class Entry:
     standings: list[Standing]
     runs: pd.DataFrame
     why_unranked: str | None
+    by_seed: pd.Series  # what the interval and the paired tests rest on
+
+    @property
+    def speedup(self) -> float:
+        """The geometric mean, if every setting has a speedup."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(np.exp(np.log([standing.speedup for standing in self.standings] or [np.nan]).mean()))
+
+    @property
+    def parties(self) -> set[str]:
+        return {party for own in self.runs["parties"] for party in own}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +85,8 @@ def rank(title: str, settings: Sequence[Setting]) -> Ranking:
     references = [name for name in covered if name not in methods]
     order = [*place, *(name for name in methods if name not in place), *sorted(references, key=_reference_order)]
     entries = {
-        name: Entry(
-            name, place.get(name, "–"), *_interval(by_seed[name]), standings[name], by_variant[name], reasons[name]
-        )
-        for name in order
+        name: Entry(name, place.get(name, "–"), *_interval(own), standings[name], by_variant[name], reasons[name], own)
+        for name, own in ((name, by_seed[name]) for name in order)
     }
     unsupported = sorted(set(runs.loc[runs["status"] == "unsupported", "variant"]) - covered.keys())
     left_out = len(set(zip(runs["setting"], runs["seed"], strict=True)) - shared)

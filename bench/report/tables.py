@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from bench.report.metrics import BSR, COSTS, GAP, ROUNDS, SCORE, STORAGE, TRAFFIC, Metric, times
@@ -35,9 +34,9 @@ def ranking_rows(ranking: Ranking, every_column: bool = False) -> Rows:
         ]
     ]
     for entry in ranking.entries.values():
-        gap, *spent = [_written(metric, entry.runs[metric.column].mean()) for metric in (GAP, *costs)]
-        results = [*_scored(entry), gap] if ranking.by_score else [*["–"] * len(scored), _with_interval(GAP, entry)]
-        rows.append([entry.place, entry.variant, *results, _needs(entry.runs), *spent, _notes(entry, ranking)])
+        gap, *spent = [written(metric, entry.runs[metric.column].mean()) for metric in (GAP, *costs)]
+        results = [*_scored(entry), gap] if ranking.by_score else [*["–"] * len(scored), with_interval(GAP, entry)]
+        rows.append([entry.place, entry.variant, *results, needs(entry), *spent, _notes(entry, ranking)])
     return rows
 
 
@@ -50,7 +49,7 @@ def places_across_partitions(summary: Summary) -> Rows:
             return summary.text(GAP, (name, column))
         caught = f", {probe}" if ranking.by_score and (probe := _caught_by(entry)) != "–" else ""
         marks = " †" * bool(entry.runs["over_budget"].any()) + f" [{entry.place}]" * (entry.place != "–")
-        return _with_interval(SCORE if ranking.by_score else GAP, entry) + caught + marks
+        return with_interval(SCORE if ranking.by_score else GAP, entry) + caught + marks
 
     pairs = list(zip(summary.table.columns, own, strict=True))
     header = ["Method", *(f"{column}: {'score' if ranking.by_score else 'gap'}" for column, ranking in pairs)]
@@ -72,12 +71,12 @@ def across_metrics(summary: Summary, column: str, metrics: Sequence[Metric]) -> 
     return [["Method", *(metric.name for metric in shown)], *body]
 
 
-def _written(metric: Metric, value: float) -> str:
+def written(metric: Metric, value: float) -> str:
     return "–" if math.isnan(value) else metric.write(value)
 
 
-def _with_interval(metric: Metric, entry: Entry) -> str:
-    return _written(metric, entry.value) + (f" ± {metric.write(entry.half_width)}" if entry.half_width > 1e-9 else "")
+def with_interval(metric: Metric, entry: Entry) -> str:
+    return written(metric, entry.value) + (f" ± {metric.write(entry.half_width)}" if entry.half_width > 1e-9 else "")
 
 
 def _scored(entry: Entry) -> list[str]:
@@ -85,14 +84,12 @@ def _scored(entry: Entry) -> list[str]:
     residue, damage = (
         pd.Series([getattr(own, name) for own in judgements], dtype=float).mean() for name in ("residue", "damage")
     )
-    with np.errstate(divide="ignore", invalid="ignore"):  # a geometric mean, if every setting has a speedup
-        speedup = np.exp(np.log([standing.speedup for standing in entry.standings] or [np.nan]).mean())
     return [
-        _with_interval(SCORE, entry),
-        _written(SCORE, residue),
+        with_interval(SCORE, entry),
+        written(SCORE, residue),
         _caught_by(entry),
-        _written(SCORE, damage),
-        times(speedup),
+        written(SCORE, damage),
+        times(entry.speedup),
     ]
 
 
@@ -105,11 +102,10 @@ def _caught_by(entry: Entry) -> str:
     return max(residues, key=residues.__getitem__) if sum(residues.values()) >= 0.005 else "–"
 
 
-def _needs(runs: pd.DataFrame) -> str:
-    parties = {party for own in runs["parties"] for party in own}
-    if not runs["status"].eq("ok").any():
+def needs(entry: Entry) -> str:
+    if not entry.runs["status"].eq("ok").any():
         return "–"
-    return ", ".join(name for party, name in _PARTIES.items() if party in parties) or "server alone"
+    return ", ".join(name for party, name in _PARTIES.items() if party in entry.parties) or "server alone"
 
 
 def _notes(entry: Entry, ranking: Ranking) -> str:

@@ -16,3 +16,5 @@ class TuningRules(Section):
 class SuiteRules(Section):
     version: PositiveInt  # raised with every change to the settings, the seeds or these rules
     tuning: TuningRules
+    # A phrase about each track. With them the suite gets a front page, whose advice comes from the first track.
+    tracks: dict[Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$")], str] = Field(default_factory=dict)

@@ -1,0 +1,104 @@
+"""A suite's front page, made from the published records of `forgetting`, which gets tracks for the purpose."""
+
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+from scipy import stats
+
+import bench
+from bench import leaderboard
+from bench.report import figures
+from bench.report.suite.advice import READERS, advice_rows, against_rival, usable
+from bench.report.suite.agreement import between_halves, between_rankings
+from bench.report.suite.overview import score_rows
+from bench.report.suite.tracks import suite_board
+from bench.running import sweep_file
+from tests.commands import ROOT, status_of
+
+RECORDS = ROOT / "results/forgetting"
+
+
+@pytest.fixture(autouse=True)
+def tracks(tmp_path, monkeypatch):
+    header, block = yaml.safe_load((sweep_file.PRESETS / "forgetting.yaml").read_text())
+    header["suite"]["tracks"] = {"fashion-mnist": "Clothes | <b>", "later": "Not run"}
+    (tmp_path / "presets").mkdir()
+    later = {"track": "later", "methods": []}
+    (tmp_path / "presets/forgetting.yaml").write_text(json.dumps([header, block, later]))
+    monkeypatch.setattr(sweep_file, "PRESETS", tmp_path / "presets")
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return bench.load_results(RECORDS)
+
+
+def test_each_reader_gets_only_ranked_methods_that_need_nobody_else(frame):
+    small, large = suite_board("forgetting", frame).rankings
+    others, server, leaver = ([own.variant for own in usable(small, parties)] for parties in READERS.values())
+    assert others == ["not", "sga", "fedosd", "continue-to-train"]  # federaser has the least score, over budget
+    assert (server, leaver) == ([], ["sga"])
+    assert [row[1] for row in advice_rows(small)[1:]] == ["not", "sga", "fedosd", "none", "sga"]
+    cells = {row[0]: row[1:] for row in score_rows([small, large])}
+    assert cells["federaser"] == ["0.08 †", "0.08"]
+
+
+def test_beating_the_rival_takes_a_paired_test_in_the_right_direction(frame):
+    verdicts = []
+    for ranking in suite_board("forgetting", frame).rankings:
+        rival = ranking.entries["retrain-stopped"]
+        for entry in (own for own in ranking.entries.values() if own is not rival):
+            test = stats.ttest_rel(entry.by_seed, rival.by_seed)
+            verdicts.append("tie" if test.pvalue >= 0.05 else "yes" if test.statistic < 0 else "no")
+            assert against_rival(entry, ranking) == verdicts[-1]
+    assert set(verdicts) == {"yes", "no", "tie"}
+
+
+def test_correlations_equal_scipys_on_scores_from_separate_folders(frame, tmp_path):
+    def scores(seeds, budget, names):
+        (runs := tmp_path / f"{seeds}{budget}" / "runs").mkdir(parents=True)
+        for path in (RECORDS / "runs").iterdir():
+            if json.loads(path.read_text())["seed"] in seeds:
+                shutil.copy(path, runs)
+        found = bench.load_scores(runs.parent)
+        return found[found["budget"] == budget].set_index("method")["score"][names]
+
+    small, large = suite_board("forgetting", frame).rankings
+    both = ["not", "sga", "fedosd", "continue-to-train"]
+    halves = (scores(seeds, 0.5, [*both, "federaser"]) for seeds in ([0, 2], [1]))
+    assert between_halves(large) == pytest.approx(stats.spearmanr(*halves).statistic)
+    budgets = (scores([0, 1, 2], budget, both) for budget in (0.1, 0.5))
+    assert between_rankings(small, large) == pytest.approx(stats.spearmanr(*budgets).statistic)
+
+
+def test_the_page_says_what_is_missing_or_invalid_and_its_links_lead_somewhere(tmp_path, monkeypatch):
+    monkeypatch.setattr(figures, "draw", lambda chart: chart.digest)
+    mine = shutil.copytree(RECORDS / "runs", tmp_path / "mine/runs").parent
+    for path in list((mine / "runs").iterdir()):
+        record = json.loads(path.read_text())
+        if record["method"] == "reset" and record["config"]["budget"]["flops"] == 0.5:
+            path.write_text(json.dumps(record | {"test_acc": 0.83}))
+        if record["seed"] == 2:
+            path.unlink()
+    monkeypatch.setattr(leaderboard, "HEADLINE", "forgetting")
+    (tmp_path / "results").mkdir()
+    mine.rename(tmp_path / "results/forgetting")
+    monkeypatch.chdir(tmp_path)
+    (stale := tmp_path / "leaderboard/gone/leaderboard.md").parent.mkdir(parents=True)
+    stale.touch()
+    assert (status_of(leaderboard, "--check"), status_of(leaderboard), status_of(leaderboard, "--check")) == (1, 0, 0)
+    page = (tmp_path / "leaderboard.md").read_text()
+    assert r"| Clothes \| \<b\> | 4 of 6 | 1 of 2 |" in page
+    assert re.search(r"Not valid: .*: retraining adds 1\.\d points", page)
+    assert "These tracks have no records here: later." in page
+    assert not stale.exists()
+    for path in tmp_path.rglob("*.md"):
+        assert all((path.parent / link).is_file() for link in re.findall(r"\]\((.*?)\)", path.read_text()))
+
+
+def test_records_from_outside_the_suite_get_an_ordinary_page(frame):
+    assert suite_board("forgetting", frame.assign(setting_id=frame["setting_id"].mask(frame.index == 0, "x"))) is None
+    assert suite_board(str(RECORDS), frame) is None
