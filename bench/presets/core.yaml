@@ -4,6 +4,11 @@
     tuning: {trials: 10, seeds: [1000, 1001], selection: score}
     tracks:
       fashion-mnist: An MLP from scratch on Fashion-MNIST, with ten clients of which one planted a backdoor
+      linearized: F2L2's linearised MLP on the same data and clients
+      qmnist: An MLP from scratch on handwritten digits, with the writers as clients, of whom 50 leave
+      adult: An MLP from scratch on a census table
+      image-encoder: A linear head on a frozen ResNet-18, on CIFAR-10
+      text-encoder: A linear head on a frozen MiniLM, on TREC's questions
 
 # No epochs of pretraining: the public split is there for the methods that use one, and w₀ stays random.
 - &fashion
@@ -24,3 +29,83 @@
     budget: [0.1, 0.5]
     beta: &betas [iid, 0.5, 0.1, 0.05]
     seed: &seeds [0, 1, 2, 3, 4]
+
+# Two epochs of pretraining leave the federation something to add to w₀.
+- track: linearized
+  dataset: fashion-mnist
+  model: mlp
+  regime: linearized
+  clients: 10
+  data: {train_limit: 12000, public: 0.05, validation: 0.08}
+  pretraining.epochs: 2
+  attack.fraction: 0.5
+  canaries: {share: 1, sigma: 0.6}
+  training: {rounds: 200, mu: 0.003}
+  audit.revive: true
+  budget: 0.1
+  methods: all
+  tuned_at: {beta: 0.5}
+  grid: {beta: *betas, seed: *seeds}
+
+- track: qmnist
+  dataset: qmnist
+  model: mlp
+  regime: full
+  beta: natural
+  request.count: 50
+  data: {train_limit: 12000, public: 0.05, validation: 0.08}
+  pretraining.epochs: 0
+  attack.fraction: 0.5
+  canaries: {share: 1, sigma: 0.3}
+  training: {rounds: 100, local_steps: 2, batch_size: 32, lr: 0.1, clients_per_round: 25}
+  audit.revive: true
+  budget: 0.1
+  methods: all
+  grid: {seed: *seeds}
+
+# At the default step size, revival teaches the retrained model the trigger too.
+- track: adult
+  dataset: adult
+  model: mlp
+  regime: full
+  clients: 10
+  beta: 0.5
+  data: {train_limit: 16000, public: 0.03, validation: 0.1}
+  pretraining.epochs: 0
+  attack.fraction: 0.5
+  canaries: {share: 1, sigma: 0.5}
+  training: {rounds: 100, local_steps: 10, lr: 0.1, server_momentum: 0}
+  audit: {revive: true, revive_lr: 0.002}
+  budget: 0.1
+  methods: all
+  grid: {seed: *seeds}
+
+- track: image-encoder
+  dataset: cifar10
+  model: resnet18
+  regime: probe
+  clients: 10
+  beta: 0.5
+  data: {image_size: 64, train_limit: 8000, test_limit: 3000, public: 0.02, validation: 0.12}
+  attack: {fraction: 0.7, size: 24}
+  canaries: {share: 1, sigma: 0.4}
+  training.rounds: 100
+  audit.revive: true
+  budget: 0.1
+  methods: all
+  grid: {seed: *seeds}
+
+- track: text-encoder
+  dataset: trec
+  model: minilm
+  regime: probe
+  clients: 10
+  beta: 0.5
+  data: {public: 0.02, validation: 0.15}
+  attack.fraction: 0.5
+  canaries: {share: 1, sigma: 0.15}
+  training: {rounds: 150, mu: 1.0e-4}
+  audit.revive: true
+  budget: 0.1
+  methods: all
+  grid: {seed: *seeds}
