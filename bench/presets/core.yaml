@@ -4,6 +4,9 @@
     tuning: {trials: 10, seeds: [1000, 1001], selection: score}
     tracks:
       fashion-mnist: An MLP from scratch on Fashion-MNIST, with ten clients of which one planted a backdoor
+      attacks: The first track at β = 0.5 under model replacement, DBA, Neurotoxin and label flipping
+      class: The first track at β = 0.5, where every client forgets one class
+      cnn: A CNN from scratch on CIFAR-10
       linearized: F2L2's linearised MLP on the same data and clients
       qmnist: An MLP from scratch on handwritten digits, with the writers as clients, of whom 50 leave
       adult: An MLP from scratch on a census table
@@ -29,6 +32,49 @@
     budget: [0.1, 0.5]
     beta: &betas [iid, 0.5, 0.1, 0.05]
     seed: &seeds [0, 1, 2, 3, 4]
+
+# A lone attacker gets the parameters of the first track. Four attackers change what fits the budget, so they get DBA's.
+- &lone
+  <<: *fashion
+  track: attacks
+  beta: 0.5
+  budget: 0.1
+  attack.kind: replacement
+  tuned_at: {attack.kind: backdoor}
+  grid: {seed: &few [0, 1, 2]}
+- {<<: *lone, attack.kind: neurotoxin, after.rounds: 0}
+- &four
+  <<: *lone
+  attack.kind: dba
+  attack.fraction: 0.3125
+  request.count: 4
+  tuned_at: {attack.kind: dba, attack.fraction: 0.3125}
+- {<<: *four, attack.kind: label-flip, attack.fraction: 1}
+
+- <<: *fashion
+  track: class
+  beta: 0.5
+  budget: 0.1
+  request: {kind: class, classes: [Sandal]}
+  attack.fraction: 0
+  grid: {seed: *seeds}
+
+- track: cnn
+  dataset: cifar10
+  model: cnn
+  regime: full
+  clients: 10
+  beta: 0.5
+  data: {train_limit: 12000, test_limit: 4000, public: 0.05, validation: 0.08}
+  pretraining.epochs: 0
+  attack.fraction: 0.5
+  canaries: {share: 1, sigma: 0.2}
+  training: {rounds: 40, local_epochs: 1, batch_size: 32, lr: 0.02, momentum: 0.9, server_momentum: 0}
+  audit.revive: true
+  budget: 0.1
+  controls: [reset, retrain-stopped]
+  methods: all
+  grid: {seed: *few}
 
 # Two epochs of pretraining leave the federation something to add to w₀.
 - track: linearized
