@@ -24,7 +24,7 @@ SMALL = [
     {"suite": {"version": 3, "tuning": {"trials": 2, "seeds": [1000], "selection": "oracle"}}},
     SETTINGS
     | {"track": "fashion-mnist", "methods": ["continue-to-train"], "controls": ["reset"], "tuned_at": {"beta": "iid"}}
-    | {"audit.enabled": False, "grid": {"budget": [0.1, 0.5], "seed": [0, 1]}},
+    | {"beta": 0.5, "audit.enabled": False, "grid": {"budget": [0.1, 0.5], "seed": [0, 1]}},
     SETTINGS | {"track": "another", "clients": 4},
 ]
 
@@ -41,9 +41,9 @@ def use_small_suite(home, monkeypatch):
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    """A small suite in the place of `forgetting` with its published records, and the page's first command."""
+    """A small suite in the place of `core` with its published records, and the page's first command."""
     home = tmp_path_factory.mktemp("suite")
-    (shutil.copytree(sweep_file.PRESETS, home / "presets") / "forgetting.yaml").write_text(json.dumps(SMALL))
+    (shutil.copytree(sweep_file.PRESETS, home / "presets") / "core.yaml").write_text(json.dumps(SMALL))
     (home / "user").mkdir()
     (home / "user/shrink.py").write_text(BLOCKS[0][1])
     with pytest.MonkeyPatch.context() as patch:
@@ -52,8 +52,8 @@ def home(tmp_path_factory):
         patch.setattr(submit.tune, "_draw_new_studies", lambda *_: None)
         patch.setenv("BENCH_CACHE_DIR", str(home / "cache"))
         patch.chdir(home / "user")
-        published = home / "published/forgetting"
-        assert status_of(submit, "forgetting", "--only", "track=fashion-mnist", "--out", published) == 0
+        published = home / "published/core"
+        assert status_of(submit, "core", "--only", "track=fashion-mnist", "--out", published) == 0
         assert run_page_command(0) == 0
     forget_plugins_in(home)
     return home
@@ -78,7 +78,7 @@ def test_the_page_gives_a_tuned_row_beside_the_published_ones(mine, capsys, monk
     assert [command[0] for command in COMMANDS] == [f"bench.{n}" for n in ("submit", "verify", "leaderboard", "paper")]
     assert run_page_command(1) == 0
     said = capsys.readouterr().out
-    assert "repeated exactly" in said and "of shrink to the suite forgetting, version 3" in said
+    assert "repeated exactly" in said and "of shrink to the suite core, version 3" in said
     assert run_page_command(2) == 0
     page = (mine / "leaderboard.md").read_text()
     for method in ("shrink", "continue-to-train"):
@@ -113,7 +113,7 @@ def test_each_breach_of_the_rules_is_named(mine, message, capsys):
 
 
 def test_a_part_of_a_suite_is_no_submission_to_all_of_it(mine, capsys):
-    assert status_of(verify, "forgetting", mine, "--plugin", "shrink.py") == 1
+    assert status_of(verify, "core", mine, "--plugin", "shrink.py") == 1
     assert "is missing" in capsys.readouterr().out
     assert run_page_command(1, "seed=0") == 2
     assert status_of(submit, "quick", "--out", mine) == 2
@@ -143,7 +143,7 @@ def test_settings_that_share_a_study_get_its_parameters(mine, tmp_path, monkeypa
     rows = bench.load_results("shared").query("method == 'shrink'")
     assert rows["params"].tolist() == [json.loads(choice.read_text())["params"]] * 2
     assert set(rows["selection"]) == {"oracle"}
-    assert status_of(leaderboard, "forgetting", "shared") == 2
+    assert status_of(leaderboard, "core", "shared") == 2
 
 
 def test_only_keeps_scenarios_that_match_every_key_by_any_value():
@@ -166,4 +166,8 @@ def test_a_built_in_suite_ships_the_records_of_its_own_scenarios(name):
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
     assert wheel["force-include"][f"results/{name}/runs"] == f"bench/results/{name}/runs"
     stored = {path.name.partition("-1-")[0] for path in (suites.published_folder(name) / "runs").iterdir()}
-    assert stored == {job.key for job in plan(sweep_file.read_sweep(name))} and suites.read_suite(name).rules.version
+    jobs = plan(sweep_file.read_sweep(name))
+    settings = {job.scenario.setting_id for job in jobs if job.key in stored}
+    # A setting is published with all of its seeds or not at all, and a front page says which ones are missing.
+    assert stored == {job.key for job in jobs if job.scenario.setting_id in settings}
+    assert suites.read_suite(name).rules.tracks or stored == {job.key for job in jobs}
