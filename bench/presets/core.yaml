@@ -109,7 +109,8 @@
   methods: all
   grid: {seed: *seeds}
 
-# At the default step size, revival teaches the retrained model the trigger too.
+# The default trigger's third column is education, which makes even a clean model answer ">50K" early in training.
+# At the default step size, revival teaches a clean model the trigger too.
 - track: adult
   dataset: adult
   model: mlp
@@ -118,10 +119,10 @@
   beta: 0.5
   data: {train_limit: 16000, public: 0.03, validation: 0.1}
   pretraining.epochs: 0
-  attack.fraction: 0.5
+  attack: {fraction: 0.8, size: 2}
   canaries: {share: 1, sigma: 0.5}
   training: {rounds: 100, local_steps: 10, lr: 0.1, server_momentum: 0}
-  audit: {revive: true, revive_lr: 0.002}
+  audit: {revive: true, revive_lr: 0.001}
   budget: 0.1
   methods: all
   grid: {seed: *seeds}

@@ -30,9 +30,10 @@ apply. `retrain-reseeded` is a second retraining, so its score shows how much is
 _TRUST = """\
 These are Spearman's rank correlations of the ranked methods' scores: 1 is the same order, and 0 is no relation. The
 first column compares the scores on every other seed with those on the rest. The others compare two rankings."""
-_VALID = """\
+_VALID = f"""\
 A setting is a **valid** test if a probe tells the original model from the retrained one, and retraining adds 5 points
-of accuracy to the initial weights w₀. Only valid settings enter the scores above."""
+of accuracy to the initial weights w₀. Only valid settings enter the scores above. **False residue** is the largest
+trace that the probes claim to find in `{RIVAL}`, which never saw the data. A residue below it means little."""
 
 
 def figures(suite: SuiteBoard) -> dict[str, Chart]:
@@ -94,7 +95,7 @@ def _across_partitions(suite: SuiteBoard) -> Iterator[str]:
 
 def _tracks(suite: SuiteBoard) -> Iterator[str]:
     header = ["What it is", "Scenarios run", "Valid settings", "Accuracy %, w₀ → retrain", "Probes that work"]
-    lines = grid([header, *map(track_row, suite.tracks)]).splitlines()
+    lines = grid([[*header, "False residue"], *map(track_row, suite.tracks)]).splitlines()
     firsts = ["| Track ", "|---", *(f"| {_link(track)} " for track in suite.tracks)]  # grid() would escape a link
     yield "\n".join(first + line for first, line in zip(firsts, lines, strict=True))
     invalid = [setting for track in suite.tracks for setting in track.board.settings if not setting.valid]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bench.report.metrics import ACCURACY, BSR, FLOPS, L2, SCORE, STORAGE, Metric
 from bench.report.ranking import Entry, Ranking
-from bench.report.suite.advice import against_rival
+from bench.report.suite.advice import RIVAL, against_rival
 from bench.report.suite.tracks import Track
 from bench.report.summary import Summary
 from bench.report.tables import Rows, written
@@ -38,6 +38,7 @@ def partition_rows(summary: Summary, order: Sequence[str]) -> Rows:
 def track_row(track: Track) -> list[str]:
     settings, runs = track.board.settings, track.board.runs
     probes = dict.fromkeys(probe for setting in settings if setting.valid for probe in setting.controls.probes)
+    false_alarms = [setting.standing(RIVAL).judgement.residue for setting in settings if setting.valid]
     accuracy = (runs.loc[runs["method"] == name, "test_acc"].mean() for name in ("reset", "retrain"))
     return [
         track.description,
@@ -45,6 +46,7 @@ def track_row(track: Track) -> list[str]:
         f"{sum(setting.valid for setting in settings)} of {len(settings)}",
         " → ".join(written(ACCURACY, own) for own in accuracy),
         ", ".join(probes) or "none",
+        written(SCORE, max(false_alarms, default=math.nan)),
     ]
 
 
