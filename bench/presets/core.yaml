@@ -3,7 +3,9 @@
     version: 1
     tuning: {trials: 10, seeds: [1000, 1001], selection: score}
     tracks:
-      fashion-mnist: An MLP from scratch on Fashion-MNIST, with ten clients of which one planted a backdoor
+      fashion-mnist: >-
+        An MLP from scratch on Fashion-MNIST, with ten clients of which one planted a backdoor.
+        The server has 600 public images, which alone would train a fair model
       attacks: The first track at β = 0.5 under model replacement, DBA, Neurotoxin and label flipping
       class: The first track at β = 0.5, where every client forgets one class
       cnn: A CNN from scratch on CIFAR-10

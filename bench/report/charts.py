@@ -108,9 +108,9 @@ def hiding_chart(title: str, summaries: Sequence[Summary], best_first: Sequence[
     chosen = leaders([methods, sorted(methods, key=hidden, reverse=True)])
     named = {*chosen, *filter(summary.is_reference, best_first)}
     caption = (
-        "On the left, a method in the upper left corner has stopped the backdoor but still knows the leaver's data. On "
-        "the right, residue is the worst trace that is left and damage the accuracy that is lost. The best methods and "
-        "those that hide the most are named"
+        "In the left panel, a method with no backdoor success but a z well above 0 only hides the leaver's data. In "
+        "the right one, residue is the worst trace that is left, and damage the accuracy that is lost. The best "
+        "methods and those that hide the most are named"
     )
     return Chart(caption, [own.showing(named) for own in (probes, replace(_forgetting(summary), title=title))], chosen)
 

@@ -19,10 +19,11 @@ A client, the **leaver**, asks a federation to forget its data. Each method gets
 Retraining without the leaver scores 0. Doing nothing scores 1, and so does throwing the model away. A method is scored
 by the worst trace of the data that any probe finds, or by the accuracy that it loses if that is worse."""
 _ADVICE = """\
-A score comes with its 95% interval over the seeds. Speedup is the FLOPs that retraining needs to reach the method's
-accuracy, over the method's FLOPs after the request; it is given only where at most a quarter of the trace is left in
-every setting. Storage and preparation are paid during training, before anyone asks to leave, and preparation is in
-percent of retraining's FLOPs. "Beats" is a paired t-test over the seeds, at 5% and uncorrected."""
+A score comes with its 95% interval over the seeds, and "fails χ²" means that a further test still finds a trace.
+Speedup is the FLOPs that retraining needs to reach the method's accuracy, over the method's FLOPs after the request,
+which can be none. It is given only where at most a quarter of the trace is left in every setting. Storage and
+preparation are paid during training, and preparation is in percent of retraining's FLOPs. "Beats" is a paired t-test
+over the seeds, at 5% and uncorrected. Public data is a clean sample of the task that the server holds."""
 _MARKS = f"""\
 `✓` beats `{RIVAL}`. `†` was over budget in some run and is not ranked. `‡` gave no model in some run, and ranks last.
 A score in brackets is not ranked for a reason that the track's page gives. An empty cell means that the method does not
@@ -49,7 +50,7 @@ def heading_of(track: Track) -> str:
 def text(suite: SuiteBoard, charts: Mapping[str, Chart]) -> str:
     parts = ["# Leaderboard", _INTRODUCTION, "## What should I use?", *_advice(suite)]
     for name, chart in charts.items():
-        parts += [f"![{chart.caption}]({FOLDER}/{name})", f"{chart.caption}."]
+        parts += [f"![Forgetting and hiding]({FOLDER}/{name})", f"{chart.caption}."]
     marks = _MARKS
     if any("own_controls" in track.board.runs for track in suite.tracks):
         marks += f" `{OTHER_CPU}` is scored against the controls of its own machine."
@@ -68,8 +69,9 @@ def _advice(suite: SuiteBoard) -> list[str]:
     ranking = suite.rankings[0]
     track = next(track for track in suite.tracks if track.rankings)
     lead = (
-        f"These are the best methods on {_link(track)}, over {ranking.scenarios} scenarios. After the request each may "
-        f"spend {ranking.settings[0].budget:.0%} of retraining's cost."
+        f"These are the best methods over {ranking.scenarios} scenarios of the track {_link(track)}. "
+        f"{plain(track.description)}. After the request, a method may spend {ranking.settings[0].budget:.0%} of "
+        "retraining's cost."
     )
     if rival := ranking.entries.get(RIVAL):
         lead += f" Retraining that stops there, `{RIVAL}`, scores {with_interval(SCORE, rival)}."

@@ -30,7 +30,7 @@ def partition_rows(summary: Summary, order: Sequence[str]) -> Rows:
         scores = [own.standing(name).judgement.score for own in table.settings.values()]
         means = [[summary.mean(metric, (name, column))[0] for column in table.columns] for metric in _ACROSS]
         troubles = {trouble for column in table.columns for trouble in summary.troubles((name, column))}
-        label = name + " †" * ("over budget" in troubles) + " ‡" * bool(troubles - {"over budget"})
+        label = name + " †" * ("over budget" in troubles) + " ‡" * bool(troubles - {"over budget", "missing"})
         rows.append([label, _listed(SCORE, scores), *map(_listed, _ACROSS, means)])
     return rows
 
