@@ -46,6 +46,14 @@ def test_each_reader_gets_only_ranked_methods_that_need_nobody_else(frame):
     assert cells["federaser"] == ["0.08 †", "0.08"]
 
 
+def test_a_method_that_once_diverged_is_offered_last_and_only_where_nothing_is_better(frame):
+    lost = frame["method"].isin(["not", "fedosd"]) & (frame["seed"] == 0)
+    small, _ = suite_board("forgetting", frame.assign(status=frame["status"].mask(lost, "diverged"))).rankings
+    rows = advice_rows(small)[1:]
+    assert [row[1] for row in rows] == ["sga", "continue-to-train", "not", "none", "sga"]
+    assert "1 of 3 runs diverged" in rows[2][2] and rows[2][6] == "–"
+
+
 def test_beating_the_rival_takes_a_paired_test_in_the_right_direction(frame):
     verdicts = []
     for ranking in suite_board("forgetting", frame).rankings:
@@ -102,3 +110,10 @@ def test_the_page_says_what_is_missing_or_invalid_and_its_links_lead_somewhere(t
 def test_records_from_outside_the_suite_get_an_ordinary_page(frame):
     assert suite_board("forgetting", frame.assign(setting_id=frame["setting_id"].mask(frame.index == 0, "x"))) is None
     assert suite_board(str(RECORDS), frame) is None
+
+
+def test_the_committed_page_is_short_and_has_the_main_methods_across_beta():
+    lines = (ROOT / "leaderboard.md").read_text().splitlines()
+    across = {line.split()[1] for line in lines if re.match(r"\| [^|]+ \|[^|]+\|( [\d.]+ /){3}", line)}
+    assert len(lines) < 200
+    assert across >= {"f2l2", "sata", "federaser", "ewsga", "sga", "flipping", "continue-to-train", "retrain"}

@@ -1,5 +1,7 @@
 """Which methods a reader can use, and whether they are better than retraining within the same budget."""
 
+import math
+
 from bench.report.metrics import SCORE, STORAGE, times
 from bench.report.ranking import Entry, Ranking
 from bench.report.statistics import differ
@@ -20,9 +22,17 @@ def usable(ranking: Ranking, parties: set[str]) -> list[Entry]:
     return [own for own in ranking.entries.values() if own.place not in ("–", "last") and own.parties <= parties]
 
 
+def risky(ranking: Ranking, parties: set[str]) -> list[Entry]:
+    """Those that sometimes gave no model, but otherwise did better than any usable method."""
+    best = min((own.value for own in usable(ranking, parties)), default=math.inf)
+    return [
+        own for own in ranking.entries.values() if own.place == "last" and own.parties <= parties and own.value < best
+    ]
+
+
 def against_rival(entry: Entry, ranking: Ranking) -> str:
     """By the paired test that also decides ties for a place."""
-    if (rival := ranking.entries.get(RIVAL)) is None:
+    if (rival := ranking.entries.get(RIVAL)) is None or entry.place == "last":
         return "–"
     own, theirs = entry.by_seed.align(rival.by_seed)
     if not differ(own.to_numpy(float), theirs.to_numpy(float)):
@@ -33,16 +43,19 @@ def against_rival(entry: Entry, ranking: Ranking) -> str:
 def advice_rows(ranking: Ranking) -> Rows:
     rows = [["Your case", "Method", "Score", "Speedup", "Storage", "Preparation", f"Beats {RIVAL}?", "Needs"]]
     for reader, parties in READERS.items():
-        found = [_row(entry, ranking) for entry in usable(ranking, parties)[:SHOWN]] or [["none", *["–"] * 6]]
+        entries = [*usable(ranking, parties)[:SHOWN], *risky(ranking, parties)]
+        found = [_row(entry, ranking) for entry in entries] or [["none", *["–"] * 6]]
         rows += [[reader if number == 0 else "", *row] for number, row in enumerate(found)]
     return rows
 
 
 def _row(entry: Entry, ranking: Ranking) -> list[str]:
     preparation = entry.runs["flops_prepare"].mean() / ranking.entries["retrain"].runs["flops_unlearn"].mean()
+    statuses = entry.runs["status"].value_counts().drop("ok", errors="ignore")
+    lost = [f"but {count} of {len(entry.runs)} runs {status}" for status, count in statuses.items()]
     return [
         entry.variant,
-        ", ".join([with_interval(SCORE, entry), *caveats(entry)]),
+        ", ".join([with_interval(SCORE, entry), *lost, *caveats(entry)]),
         times(entry.speedup),
         written(STORAGE, entry.runs[STORAGE.column].mean()),
         f"{preparation:.0%}",

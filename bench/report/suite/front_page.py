@@ -23,7 +23,8 @@ A score comes with its 95% interval over the seeds, and "fails χ²" means that 
 Speedup is the FLOPs that retraining needs to reach the method's accuracy, over the method's FLOPs after the request,
 which can be none. It is given only where at most a quarter of the trace is left in every setting. Storage and
 preparation are paid during training, and preparation is in percent of retraining's FLOPs. "Beats" is a paired t-test
-over the seeds, at 5% and uncorrected. Public data is a clean sample of the task that the server holds."""
+over the seeds, at 5% and uncorrected. Public data is a clean sample of the task that the server holds. A method that
+sometimes diverged comes last in its case, and its score covers only the runs that gave a model."""
 _MARKS = f"""\
 `✓` beats `{RIVAL}`. `†` was over budget in some run and is not ranked. `‡` gave no model in some run, and ranks last.
 A score in brackets is not ranked for a reason that the track's page gives. An empty cell means that the method does not

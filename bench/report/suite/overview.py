@@ -59,7 +59,7 @@ def _score(entry: Entry | None, ranking: Ranking) -> str:
     text = written(SCORE, entry.value) + " †" * bool(over_budget) + " ‡" * bool(without_model)
     if entry.place == "–":
         return text if is_reference or over_budget else f"({text})"
-    return text + " ✓" * (not without_model and against_rival(entry, ranking) == "yes")
+    return text + " ✓" * (against_rival(entry, ranking) == "yes")
 
 
 def _listed(metric: Metric, values: Sequence[float]) -> str:
