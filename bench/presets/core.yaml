@@ -95,6 +95,7 @@
   tuned_at: {beta: 0.5}
   grid: {beta: *betas, seed: *seeds}
 
+# A fixed number of clients per round would make each of shards' groups cost as much as the whole federation.
 - track: qmnist
   dataset: qmnist
   model: mlp
@@ -105,7 +106,7 @@
   pretraining.epochs: 0
   attack.fraction: 0.5
   canaries: {share: 1, sigma: 0.3}
-  training: {rounds: 100, local_steps: 2, batch_size: 32, lr: 0.1, clients_per_round: 25}
+  training: {rounds: 100, local_steps: 2, batch_size: 32, lr: 0.1, participation: 0.05}
   audit.revive: true
   budget: 0.1
   methods: all
