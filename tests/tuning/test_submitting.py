@@ -24,7 +24,7 @@ SMALL = [
     {"suite": {"version": 3, "tuning": {"trials": 2, "seeds": [1000], "selection": "oracle"}}},
     SETTINGS
     | {"track": "fashion-mnist", "methods": ["continue-to-train"], "controls": ["reset"], "tuned_at": {"beta": "iid"}}
-    | {"beta": 0.5, "audit.enabled": False, "grid": {"budget": [0.1, 0.5], "seed": [0, 1]}},
+    | {"audit.enabled": False, "grid": {"beta": [0.5], "budget": [0.1, 0.5], "seed": [0, 1]}},
     SETTINGS | {"track": "another", "clients": 4},
 ]
 
@@ -121,13 +121,13 @@ def test_a_part_of_a_suite_is_no_submission_to_all_of_it(mine, capsys):
 
 
 def test_a_changed_number_is_found_and_another_cpu_may_differ_a_little(mine, capsys):
-    record = edit(mine, "runs/*s0*shrink*", lambda own: {"test_acc": own["test_acc"] + 0.001})
+    record = edit(mine, "runs/*s0*shrink*", lambda own: {"test_acc": own["test_acc"] - 0.001})
     assert run_page_command(1, "--record", record) == 1
     assert "test_acc of shrink is" in capsys.readouterr().out
     edit(mine, "runs/*s0*original*", lambda own: {"l2_to_retrain": own["l2_to_retrain"] * 1.001})
     assert run_page_command(1, "--record", record) == 0
     assert "need only be close" in capsys.readouterr().out
-    edit(mine, "runs/*s0*shrink*", lambda own: {"test_acc": own["test_acc"] + 0.1})
+    edit(mine, "runs/*s0*shrink*", lambda own: {"test_acc": own["test_acc"] - 0.1})
     assert run_page_command(1, "--record", record) == 1
 
 
