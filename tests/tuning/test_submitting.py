@@ -134,7 +134,7 @@ def test_a_changed_number_is_found_and_another_cpu_may_differ_a_little(mine, cap
 def test_settings_that_share_a_study_get_its_parameters(mine, tmp_path, monkeypatch):
     monkeypatch.setattr(pages, "write_pages", lambda *_: None)
     monkeypatch.setattr(submit.tune, "_draw_new_studies", lambda *_: None)
-    suite = [SMALL[0], SMALL[1] | {"budget": 0.1, "grid": {"beta": [0.5, 1.0]}}]
+    suite = [SMALL[0], SMALL[1] | {"budget": 0.1, "grid": {"beta": [0.3, 1.0]}}]
     (tmp_path / "own.yaml").write_text(json.dumps(suite))
     flags = ["--plugin", "shrink.py", "--methods", "shrink", "--out", "shared"]
     shutil.copytree(mine / "tuned", "shared/tuned")  # it was made at beta=iid
