@@ -64,5 +64,5 @@ def _score(entry: Entry | None, ranking: Ranking) -> str:
 
 def _listed(metric: Metric, values: Sequence[float]) -> str:
     """One value stands for all, where they are written alike."""
-    texts = ["–" if math.isnan(value) else metric.write(value) for value in values]
+    texts = [written(metric, value) for value in values]
     return texts[0] if len(set(texts)) == 1 else " / ".join(texts)
