@@ -12,6 +12,7 @@ from bench.models.flops import count_sample
 from bench.models.kernel import Kernel
 from bench.models.network import Network
 from bench.models.state import ModelState
+from bench.models.tangent_inputs import traced_tangent
 from bench.spec.regimes import Regime
 from bench.spec.sections import Training
 
@@ -109,7 +110,7 @@ class Model:
         point = self._point(weights)
         if self.anchor is None:
             return self.network(point, inputs, self.network.statistics(self.buffers)) / self.temperature
-        return torch.add(*self.network.tangent(self.anchor, point, inputs)) / self.temperature
+        return traced_tangent(self.network, self.anchor, point, inputs) / self.temperature
 
     def _point(self, weights: Tensor) -> Tensor:
         return weights.detach().contiguous() if self.anchor is None else weights.detach() - self.anchor

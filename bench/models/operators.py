@@ -59,6 +59,7 @@ _PLAIN: dict[Any, Callable[..., Any]] = {
     **{fused: partial(_unfused, fused) for fused in (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)},
     torch._weight_norm: _weight_norm,  # noqa: SLF001
     functional.embedding_bag: _embedding_bag,
+    functional.hardsigmoid: lambda x, inplace=False: functional.relu6(x + 3) / 6,  # torch's has no second derivative
 }
 _PLAIN_IN_64_BITS = _PLAIN | {Tensor.float: Tensor.double}
 

@@ -1,6 +1,7 @@
 """Any chain of torch's stock layers is repeatable and counted, or is refused for a reason known in advance."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import pytest
@@ -11,6 +12,11 @@ from torch import nn
 from torch.nn.utils import parametrizations
 
 from bench import InputError
+from bench.evaluation.evaluator import Evaluator
+from bench.models.modules import cast
+from bench.models.network import Network
+from bench.models.tangent_inputs import traced_tangent
+from tests import tiny
 from tests.models.own import Net, experiment
 
 ROWS = 6  # every layer maps (batch, ROWS, width) to the same shape
@@ -61,12 +67,20 @@ LAYERS = {
     "batch norm": Layer(lambda w: nn.BatchNorm1d(ROWS)),
     "layer norm": Layer(nn.LayerNorm),
     "group norm": Layer(lambda w: nn.GroupNorm(2, ROWS)),
+    "instance norm": Layer(lambda w: nn.InstanceNorm1d(ROWS)),
+    "softmax": Layer(lambda w: nn.Softmax(-1)),
+    "hard sigmoid": Layer(lambda w: nn.Hardsigmoid()),
     "dropout": Layer(lambda w: nn.Dropout()),
     "prelu": Layer(lambda w: nn.PReLU()),
     "gelu": Layer(lambda w: nn.GELU()),
     "pooling": Layer(lambda w: nn.MaxPool1d(3, 1, 1)),
     "batch statistics": Layer(lambda w: nn.BatchNorm1d(ROWS, track_running_stats=False), refusal="rest of its batch"),
 }
+
+
+def chain(layers, width):
+    middle = [layer.build(width) for layer in layers]
+    return nn.Sequential(nn.Flatten(1, 2), nn.Linear(6, width), *middle, nn.Flatten(), nn.Linear(ROWS * width, 3))
 
 
 @settings(max_examples=12)
@@ -80,11 +94,7 @@ LAYERS = {
 )
 def test_a_random_network_is_repeatable_and_counted_or_refused(names, width, regime):
     layers = [LAYERS[name] for name in names]
-
-    def build():
-        middle = [layer.build(width) for layer in layers]
-        return nn.Sequential(nn.Flatten(1, 2), nn.Linear(6, width), *middle, nn.Flatten(), nn.Linear(ROWS * width, 3))
-
+    build = partial(chain, layers, width)
     changes = {"regime": regime, "network.dropout": True, "training.local_steps": 1, "audit.enabled": False}
     if refusals := [layer.refusal for layer in layers if layer.refusal]:
         with pytest.raises(InputError, match=refusals[0]):
@@ -102,3 +112,21 @@ def test_a_random_network_is_repeatable_and_counted_or_refused(names, width, reg
     assert forward == entry + 2 * (sum(layer.products(width) for layer in layers) + ROWS * width * 3)
     assert 1.5 * (forward - entry) <= backward - entry <= 3 * (forward - entry)
     assert not model.flops.uncounted
+
+
+@pytest.mark.parametrize("name", [name for name, layer in LAYERS.items() if not layer.refusal and name != "lazy"])
+def test_a_tangent_models_gradient_for_its_inputs_matches_finite_differences(name):
+    torch.manual_seed(0)
+    module = cast(chain([LAYERS[name]], 4), torch.float64)
+    network = Network(module, [name for name, _ in module.named_parameters()])
+    anchor, inputs = network.weights(), torch.rand(1, 1, ROWS, 6, dtype=torch.float64, requires_grad=True)
+    outputs = partial(traced_tangent, network, anchor, torch.randn_like(anchor))
+    assert torch.autograd.gradcheck(outputs, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("regime", ["linearized", "ntk"])
+def test_canaries_are_measured_on_a_tangent_transformer(regime):
+    changes = {"regime": regime, "canaries.share": 1, "training.local_steps": 1, "audit.enabled": False}
+    made, _ = experiment(partial(chain, [LAYERS["transformer"]], 4), changes)
+    found = Evaluator(made).measure(tiny.unlearn(made, "original"))
+    assert found["canary_count"] == len(made.world.layout.canaries) > 0
