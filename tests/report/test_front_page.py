@@ -11,9 +11,10 @@ from scipy import stats
 import bench
 from bench import leaderboard
 from bench.report import figures
+from bench.report.suite import front_page
 from bench.report.suite.advice import READERS, advice_rows, against_rival, usable
 from bench.report.suite.agreement import between_halves, between_rankings
-from bench.report.suite.overview import score_rows
+from bench.report.suite.overview import score_rows, track_row
 from bench.report.suite.tracks import suite_board
 from bench.running import sweep_file
 from tests.commands import ROOT, status_of
@@ -80,6 +81,24 @@ def test_correlations_equal_scipys_on_scores_from_separate_folders(frame, tmp_pa
     assert between_halves(large) == pytest.approx(stats.spearmanr(*halves).statistic)
     budgets = (scores([0, 1, 2], budget, both) for budget in (0.1, 0.5))
     assert between_rankings(small, large) == pytest.approx(stats.spearmanr(*budgets).statistic)
+
+
+def test_the_figure_plots_the_records_own_means_at_the_least_budget(frame):
+    probes, parts = front_page.figures(suite_board("forgetting", frame))["figure-hiding.svg"].panels
+    scores = bench.load_scores(RECORDS).query("budget == 0.1").set_index("method")
+    runs = frame[frame["setting_id"] == scores["setting_id"].iloc[0]].groupby("method")[["bsr", "canary_z"]].mean()
+    for name in ("fedosd", "sga", "original"):
+        assert probes.series[name] == [pytest.approx((100 * runs.loc[name, "bsr"], runs.loc[name, "canary_z"]), 1e-3)]
+        assert parts.series[name] == [pytest.approx(tuple(scores.loc[name, ["residue", "damage"]]), abs=1e-3)]
+
+
+def test_false_residue_is_the_worst_share_of_the_rival_in_any_setting(frame):
+    rival = frame["method"] == "retrain-stopped"
+    setting = frame["setting_id"] == frame["setting_id"].iloc[0]
+    z = frame[setting].groupby("method")["canary_z"].mean()
+    planted = z["retrain"] - 0.4 * (z["original"] - z["retrain"])
+    [track] = suite_board("forgetting", frame.assign(canary_z=frame["canary_z"].mask(rival & setting, planted))).tracks
+    assert track_row(track)[-1] == "0.40"
 
 
 def test_the_page_says_what_is_missing_or_invalid_and_its_links_lead_somewhere(tmp_path, monkeypatch):
