@@ -43,8 +43,8 @@ class Controls:
             reasons.append("no seed has a model of original, retrain and reset")
         elif "bsr" not in self.probes and not np.isnan(excess["bsr"]):
             reasons.append(
-                f"the attack did not take (original is {100 * excess['bsr']:.1f} points above retrain, not 20; try a "
-                "larger attack.size, or a smaller data.image_size)"
+                f"the attack did not take (original is {100 * excess['bsr']:.1f} points above retrain, not 20; try "
+                "more attackers or, for a trigger, a larger attack.size or a smaller data.image_size)"
             )
         elif not self.probes:
             seen = "" if np.isnan(z := excess["canary_z"]) else f" (its canary z is {z:.1f} above retrain's, not 6)"
