@@ -166,8 +166,4 @@ def test_a_built_in_suite_ships_the_records_of_its_own_scenarios(name):
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
     assert wheel["force-include"][f"results/{name}/runs"] == f"bench/results/{name}/runs"
     stored = {path.name.partition("-1-")[0] for path in (suites.published_folder(name) / "runs").iterdir()}
-    jobs = plan(sweep_file.read_sweep(name))
-    settings = {job.scenario.setting_id for job in jobs if job.key in stored}
-    # A setting is published with all of its seeds or not at all, and a front page says which ones are missing.
-    assert stored == {job.key for job in jobs if job.scenario.setting_id in settings}
-    assert suites.read_suite(name).rules.tracks or stored == {job.key for job in jobs}
+    assert stored == {job.key for job in plan(sweep_file.read_sweep(name))}
