@@ -1,7 +1,6 @@
 # SATA's experiment on a pretrained ViT-tiny, in ntk and in plain fine-tuning. The recipe was chosen from the controls alone.
 # Every layer trains and every client counts alike, or else the target leaves too little to forget.
-- &vit
-  dataset: resisc12
+- dataset: resisc12
   model: vit_tiny_patch16_224.augreg_in21k_ft_in1k
   clients: 3
   data: {image_size: 64, train_limit: 900, test_limit: 600, public: 0.03, validation: 0.3}
