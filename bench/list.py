@@ -11,13 +11,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
 
     from bench.api.attack import ATTACKS
-    from bench.api.method import METHODS
+    from bench.api.method import METHODS, Provenance
     from bench.api.metric import METRICS
     from bench.core.registry import summary_of
     from bench.federation.aggregators import AGGREGATORS
     from bench.federation.algorithms import ALGORITHMS
     from bench.plugins.loading import load_plugins, read_plugins
     from bench.render.terminal import print_rows
+    from bench.render.text import yes_or_no
     from bench.runs.planning.sweep_file import PRESETS, preset_names
     from bench.spec.records import EVIDENCE
     from bench.tasks.data.registries import DATASETS, PARTITIONS
@@ -30,9 +31,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name, method in sorted(METHODS.items.items())
     ]
     print_rows("Methods", [["Name", "Regimes", "Parameters", "What it does"], *methods])
-    sources = {name: method.provenance for name, method in sorted(METHODS.items.items()) if method.provenance}
-    cited = [[name, source.citation, EVIDENCE[source.evidence]] for name, source in sources.items()]
-    print_rows("Where the methods come from", [["Name", "Source", "Strongest evidence"], *cited])
+    cited = [["Name", "Source", "Evidence for the defaults", "Works under secure aggregation"]]
+    for name, method in sorted(METHODS.items.items()):
+        if not method.reference:
+            source = method.provenance or Provenance("none given")
+            cited.append([name, source.citation, EVIDENCE[source.evidence], yes_or_no(method.secure_aggregation)])
+    print_rows("Where the methods come from", cited)
     datasets = [[name, summary_of(plugin.load)] for name, plugin in sorted(DATASETS.items.items())]
     print_rows("Datasets", [["Name", "What it is"], *datasets, ["PATH", "A folder of class folders, or a manifest."]])
     models = [[name, summary_of(plugin.build)] for name, plugin in sorted(MODELS.items.items())]

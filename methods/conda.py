@@ -36,7 +36,8 @@ class Distances(Recorder):
 class ConDa(Method):
     """The server shrinks the weights that the target moved very differently from the others."""
 
-    provenance = Provenance("Chundawat et al. 2024", "code", "chundawat2024conda")
+    secure_aggregation = False
+    provenance = Provenance("Chundawat et al. 2024", "code", "chundawat2024conda", {"moved": "least"})
 
     cutoff: PositiveFloat = 0.5
     dampening: PositiveFloat = 0.5

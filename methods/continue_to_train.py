@@ -21,6 +21,7 @@ class ContinueToTrain(Method):
     """More rounds on the retained clients."""
 
     needs = ("retained",)
+    secure_aggregation = True
     provenance = Provenance("A baseline of most papers", "hand")
 
     rounds: NonNegativeInt

@@ -111,6 +111,7 @@ class Crab(Method):
     """Roll back to the last stored round that the target hardly moved, and replay the stored rounds after it."""
 
     needs = ("retained",)
+    secure_aggregation = False
     provenance = Provenance("Jiang et al., TIFS 2025", "hand", "jiang2025crab")
 
     rounds: NonNegativeInt  # the most that are replayed

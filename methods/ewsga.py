@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from bench import Provenance, Range, Scenario, register
 
 from ._ascent import affordable_steps
-from ._turns import take_turns
+from ._targets import on_targets
 from .sga import STEPS, Sga
 
 if TYPE_CHECKING:
@@ -22,11 +22,12 @@ if TYPE_CHECKING:
 class Ewsga(Sga):
     """Gradient ascent, held back in the weights that the Fisher information marks as important."""
 
-    provenance = Provenance("Wu et al., IEEE Network 2022", "hand", "wu2022rights")
+    secure_aggregation = False
+    provenance = Provenance("Wu et al., IEEE Network 2022", "hand", "wu2022rights", {"fisher": "target"})
 
     lr: PositiveFloat = 3.0
     lam: NonNegativeFloat = 1e4
-    fisher: Literal["retained", "target"] = "retained"
+    fisher: Literal["retained", "target"] = "target"
 
     @classmethod
     def defaults(cls, scenario: Scenario) -> dict[str, Any]:
@@ -47,13 +48,12 @@ class Ewsga(Sga):
         def fisher_of(data: Samples, trained: Tensor) -> Tensor:
             return ctx.model.fisher(trained, data)
 
-        def ascend(data: Samples, start: Tensor, trained: Tensor, fisher: Tensor) -> Tensor:
+        def ascend(data: Samples, trained: Tensor, fisher: Tensor) -> Tensor:
             # The penalty is taken implicitly. An explicit step explodes once lr·λ·max F passes 2.
             shrink = 1 / (1 + self.lr * self.lam * fisher)
-            return self.ascend(ctx, data, start, pull_back=lambda w: trained + shrink * (w - trained))
+            return self.ascend(ctx, data, trained, pull_back=lambda w: trained + shrink * (w - trained))
 
-        sources = ctx.retained if self.fisher == "retained" else ctx.targets
-        if self.fisher == "target" and len(sources) == 1:  # its Fisher information never has to leave it
-            [weights] = ctx.ask(sources, lambda data, w: ascend(data, w, w, fisher_of(data, w)), ctx.weights)
-            return weights
-        return take_turns(ctx, ascend, ctx.weights, ctx.mean(ctx.ask(sources, fisher_of, ctx.weights), sources))
+        if self.fisher == "target":
+            return on_targets(ctx, lambda data, w: ascend(data, w, fisher_of(data, w)), ctx.weights)
+        fisher = ctx.mean(ctx.ask(ctx.retained, fisher_of, ctx.weights), ctx.retained)
+        return on_targets(ctx, ascend, ctx.weights, fisher)

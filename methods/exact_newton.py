@@ -37,6 +37,7 @@ class ExactNewton(Method):
 
     regimes = ("probe",)
     blind = True
+    secure_aggregation = False
     provenance = Provenance("This benchmark", "hand")
 
     def parties(self, scenario: Scenario) -> tuple[str, ...]:

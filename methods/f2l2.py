@@ -33,7 +33,8 @@ class F2L2(Method):
     """One Newton step by the server, with the Hessian of its public data."""
 
     regimes = ("linearized", "probe")
-    provenance = Provenance("Jin et al. 2023", "code", "jin2023forgettable")
+    secure_aggregation = False
+    provenance = Provenance("Jin et al. 2023", "code", "jin2023forgettable", {"gradient": "retained"})
 
     damping: NonNegativeFloat
     iterations: PositiveInt = 200

@@ -41,6 +41,7 @@ class FastFedUl(Method):
     """The server subtracts the target's stored updates, each faded by what the others have done since."""
 
     needs_mean = True
+    secure_aggregation = False
     provenance = Provenance("Huynh et al. 2024", "code", "huynh2024fast")
 
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.07

@@ -64,13 +64,14 @@ class FedEraser(Method):
     """Replay the stored rounds from w₀: new directions from short local training, old step lengths."""
 
     needs = ("retained",)
-    provenance = Provenance("Liu et al., IWQoS 2021", "code", "liu2021federaser")
+    secure_aggregation = False
+    provenance = Provenance("Liu et al., IWQoS 2021", "code", "liu2021federaser", {"norms": "tensor"})
 
     interval: PositiveInt
     work: Annotated[float, Field(gt=0, le=1)] = 0.5
-    norms: Literal["global", "tensor"] = "global"
+    norms: Literal["global", "tensor"] = "tensor"
     history: Literal["updates", "norms"] = "updates"
-    variant: Literal["paper", "code"] = "paper"  # the released code is `code` with norms=tensor and interval=1
+    variant: Literal["paper", "code"] = "paper"  # the released code is `code` with interval=1
 
     @classmethod
     def defaults(cls, scenario: Scenario) -> dict[str, Any]:

@@ -32,22 +32,26 @@ def orthogonal(vectors: Tensor, rows: Tensor) -> Tensor:
     return (rest * (before / after).where(after > 1e-6 * before, 0)).to(vectors)
 
 
+def decayed(lr: float | None, scenario: Scenario, index: int) -> float | None:
+    return lr and lr * scenario.training.lr_decay ** (index - scenario.training.rounds)
+
+
 @register("fedosd")
 class FedOsd(Method):
     """Descend the target's unlearning loss orthogonally to every retained gradient; recover without going back."""
 
     needs = ("target", "retained")
     needs_classes = True
-    provenance = Provenance("Pan et al., AAAI 2025", "code", "pan2025fedosd")
+    secure_aggregation = False
+    provenance = Provenance("Pan et al., AAAI 2025", "code", "pan2025fedosd", {"server": "plain"})
 
     unlearning_rounds: NonNegativeInt
     recovery_rounds: NonNegativeInt
     lr_scale: PositiveFloat = 1.0  # the server's η in the unlearning rounds, as a multiple of the clients'
-    # The authors give each phase a step size of its own, and take plain means with no server momentum.
+    # The authors give each phase a step size of its own. Without them, both have the clients' usual one.
     unlearning_lr: PositiveFloat | None = None
     recovery_lr: PositiveFloat | None = None
-    server: Literal["scenario", "plain"] = "scenario"
-    late_recovery_lr: bool = False  # in their code the first recovery round still has the unlearning step size
+    server: Literal["scenario", "plain"] = "plain"  # the authors take unweighted means, with no server momentum
     recovery: RoundOptimizer | None = None
 
     @classmethod
@@ -62,31 +66,24 @@ class FedOsd(Method):
             "lr_scale": Range(0.02, 10.0, log=True),
             "unlearning_rounds": rounds_range(scenario, share=0.4),
             "recovery_rounds": rounds_range(scenario, low=0, share=0.9),
+            "server": ["plain", "scenario"],
             "recovery": RoundOptimizer.choices(scenario),
         }
 
     def unlearn(self, ctx: Context) -> Tensor:
-        def mean(updates: Tensor, clients: Sequence[Client]) -> Tensor:
-            return ctx.mean(updates, [replace(c, size=1) for c in clients] if self.server == "plain" else clients)
-
-        def step_size(own: float | None, index: int) -> float | None:
-            training = ctx.scenario.training
-            return own and own * training.lr_decay ** (index - training.rounds)
+        def weighed(clients: Sequence[Client]) -> Sequence[Client]:
+            return [replace(client, size=1) for client in clients] if self.server == "plain" else clients
 
         # An update is −η·g, so projecting updates is projecting gradients, and w − η·d is w + the projected update.
         weights, session = ctx.weights, ctx.session()
         for index, clients in session.rounds(self.unlearning_rounds):
-            lr = step_size(self.unlearning_lr, index)
-            wish = mean(session.updates(weights, ctx.targets, loss=unlearning_loss, lr=lr), ctx.targets)
+            lr = decayed(self.unlearning_lr, ctx.scenario, index)
+            wish = ctx.mean(session.updates(weights, ctx.targets, loss=unlearning_loss, lr=lr), weighed(ctx.targets))
             weights = weights + self.lr_scale * orthogonal(wish[None], session.updates(weights, clients, lr=lr))[0]
         session = ctx.session(optimizer=self.recovery) if self.recovery else session
-        first_recovery = ctx.scenario.training.rounds + self.unlearning_rounds
         for index, clients in session.rounds(self.recovery_rounds):
-            own = self.unlearning_lr if self.late_recovery_lr and index == first_recovery else self.recovery_lr
-            updates = session.updates(weights, clients, lr=None if self.recovery else step_size(own, index))
-            updates = orthogonal(updates, (weights - ctx.weights)[None])
-            if self.server == "plain":
-                weights = weights + mean(updates, clients)
-            else:
-                weights = session.step(weights, session.aggregate(updates, clients))
+            lr = None if self.recovery else decayed(self.recovery_lr, ctx.scenario, index)
+            updates = orthogonal(session.updates(weights, clients, lr=lr), (weights - ctx.weights)[None])
+            update = session.aggregate(updates, weighed(clients))
+            weights = weights + update if self.server == "plain" else session.step(weights, update)
         return weights

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from bench import Method, Provenance, Range, RoundOptimizer, Scenario, register
 
-from ._budget import default_rounds, rounds_range, target_count
-from ._turns import take_turns
+from ._budget import default_rounds, rounds_range
+from ._targets import on_targets
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,20 +33,19 @@ class FedQuit(Method):
 
     needs = ("target", "retained")
     needs_classes = True
+    secure_aggregation = False
     provenance = Provenance("Mora et al. 2024", "code", "mora2024fedquit")
 
     rounds: NonNegativeInt
     lr: PositiveFloat = 1e-4
     epochs: PositiveInt = 1
     batch_size: PositiveInt = 32
-    # The authors distil with Keras's Adam, and with their network's regulariser in the loss, which is l2 = 0.002.
-    adam: Literal["torch", "keras"] = "torch"
-    l2: NonNegativeFloat = 0.0
+    l2: NonNegativeFloat = 0.0  # a regulariser that is part of the network. The authors' ResNet has 0.002
     recovery: RoundOptimizer | None = None
 
     @classmethod
     def defaults(cls, scenario: Scenario) -> dict[str, Any]:
-        return {"rounds": default_rounds(scenario, 0.4, spared=target_count(scenario))}
+        return {"rounds": default_rounds(scenario, 0.4, spared=1)}
 
     @classmethod
     def search_space(cls, scenario: Scenario) -> dict[str, Any]:
@@ -60,15 +59,15 @@ class FedQuit(Method):
     def unlearn(self, ctx: Context) -> Tensor:
         import torch
 
-        def distil(data: Samples, student: Tensor, trained: Tensor) -> Tensor:
-            taught = data.relabel(teacher(ctx.model.logits(trained, data), data.labels))
+        def distil(data: Samples, student: Tensor) -> Tensor:
+            taught = data.relabel(teacher(ctx.model.logits(student, data), data.labels))
             adam = torch.optim.Adam([student], self.lr, weight_decay=self.l2, fused=True)
             batches = (batch for _ in range(self.epochs) for batch in taught.batches(self.batch_size, ctx.rng))
             for step, batch in enumerate(batches, 1):
-                if self.adam == "keras":  # it adds its ε before correcting the second moment's bias
-                    adam.param_groups[0]["eps"] = 1e-7 / (1 - 0.999**step) ** 0.5
+                # The authors' Adam is Keras's, which adds its ε before correcting the second moment's bias.
+                adam.param_groups[0]["eps"] = 1e-7 / (1 - 0.999**step) ** 0.5
                 student.grad = ctx.model.gradient(student, batch, loss=divergence)
                 adam.step()
             return student
 
-        return ctx.train(take_turns(ctx, distil, ctx.weights), self.rounds, optimizer=self.recovery)
+        return ctx.train(on_targets(ctx, distil, ctx.weights), self.rounds, optimizer=self.recovery)

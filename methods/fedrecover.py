@@ -51,6 +51,7 @@ class FedRecover(Method):
     """Replay every round from w₀, with most client updates estimated by the server from the stored ones."""
 
     needs = ("retained",)
+    secure_aggregation = False
     provenance = Provenance("Cao et al., S&P 2023", "hand", "cao2023fedrecover")
 
     warmup: NonNegativeInt

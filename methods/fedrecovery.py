@@ -22,6 +22,7 @@ class FedRecovery(Method):
     """The server subtracts a weighted mean of the target's per-round residuals, and adds noise."""
 
     needs_mean = True
+    secure_aggregation = False
     provenance = Provenance("Zhang et al., TIFS 2023", "hand", "zhang2023fedrecovery")
 
     sigma: NonNegativeFloat = 1e-3

@@ -24,6 +24,7 @@ class Flipping(Method):
 
     needs = ("target", "retained")
     needs_classes = True
+    secure_aggregation = True
     provenance = Provenance("A baseline of many papers", "hand")
 
     rounds: NonNegativeInt

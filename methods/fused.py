@@ -44,6 +44,7 @@ class Fused(Method):
     """Freeze the model, and train low-rank adapters on a few layers with the retained clients."""
 
     regimes = ("full", "probe")
+    secure_aggregation = True
     provenance = Provenance("Zhong et al., CVPR 2025", "code", "zhong2025fused")
 
     rounds: NonNegativeInt

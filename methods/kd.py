@@ -24,6 +24,7 @@ class Distillation(Method):
 
     needs = ("public",)
     needs_classes = needs_mean = True
+    secure_aggregation = False
     provenance = Provenance("Wu, Zhu and Mitra 2022", "hand", "wu2022distillation")
 
     epochs: NonNegativeInt = 10

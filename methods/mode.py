@@ -28,6 +28,7 @@ class MoDe(Method):
 
     needs = ("target", "retained")
     needs_classes = True
+    secure_aggregation = True
     provenance = Provenance("Zhao et al., IEEE Internet of Things Journal 2024", "hand", "zhao2024mode")
 
     rounds: PositiveInt

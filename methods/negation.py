@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Negation(ContinueToTrain):
     """The server negates the first layer's weights; then rounds on the retained clients."""
 
+    secure_aggregation = True
     provenance = Provenance("Khalil et al., CVPR 2025", "hand", "khalil2025not")
 
     def unranked(self, scenario: Scenario) -> str | None:

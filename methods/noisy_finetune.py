@@ -27,6 +27,7 @@ class NoisyFinetune(Method):
 
     needs = ("retained",)
     regimes = ("full", "probe")
+    secure_aggregation = True
     provenance = Provenance("Koloskova et al., ICML 2025", "hand", "koloskova2025certified")
 
     rounds: NonNegativeInt

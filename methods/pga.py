@@ -6,20 +6,20 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from bench import Method, Provenance, Range, Recorder, Result, RoundOptimizer, Scenario, register
 
 from ._ascent import WATCHED, clipped, epochs_of, watched_part
 from ._budget import default_rounds, retained_in_a_round, rounds_range, rounds_to_spend, target_count
-from ._turns import take_turns
+from ._targets import on_targets
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from bench import Client, Context, Samples, Tape
 
-RANDOM_MODELS = 10
+RANDOM_MODELS, STOP_DISTANCE = 10, 2.2
 
 
 class LastModels(Recorder):
@@ -43,34 +43,47 @@ class Pga(Method):
 
     needs = ("target", "retained")
     needs_classes = True
-    provenance = Provenance("Halimi et al. 2022", "figure", "halimi2022erase")
+    secure_aggregation = False
+    provenance = Provenance(
+        "Halimi et al. 2022", "figure", "halimi2022erase", {"radius_of": "square", "threshold": None}
+    )
 
     rounds: NonNegativeInt
     lr: PositiveFloat = 0.01
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     clip: PositiveFloat = 5.0
     radius_share: PositiveFloat = 1 / 3
-    threshold: Annotated[float, Field(ge=0, le=1)] = 0.3
+    radius_of: Literal["distance", "square"] = "square"
     epochs: PositiveInt
-    # The authors' notebook has both: a share of the squared distance, and a stop at 2.2 in place of `threshold`.
-    radius_of: Literal["distance", "square"] = "distance"
     stop_distance: PositiveFloat | None = None  # squared, from the target's last local model
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None  # ours: a stop at this accuracy in its place
     work: Annotated[float, Field(gt=0, le=1)] = 1.0  # the share of the usual local steps in recovery
     recovery: RoundOptimizer | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_one_stop(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("stop_distance") is None and values.get("threshold") is not None:
+            return values
+        return (
+            values
+            | {"threshold": None}
+            | ({} if values.get("stop_distance") is not None else {"stop_distance": STOP_DISTANCE})
+        )
 
     @classmethod
     def defaults(cls, scenario: Scenario) -> dict[str, Any]:
         targets, price = target_count(scenario), 1 + WATCHED / scenario.training.batch_size / 3
         # Half of the budget is for ascent. An epoch of it, with the stopping rule, is priced as a client's round.
         epochs = int(rounds_to_spend(scenario) / 2 * retained_in_a_round(scenario) / price / targets)
-        return {"rounds": default_rounds(scenario, 0.4, spared=targets), "epochs": min(5, max(1, epochs))}
+        return {"rounds": default_rounds(scenario, 0.4, spared=1), "epochs": min(5, max(1, epochs))}
 
     @classmethod
     def search_space(cls, scenario: Scenario) -> dict[str, Any]:
         rounds = rounds_range(scenario, low=0, spared=1)
         return {
             "lr": Range(1e-4, 0.3, log=True),
-            "threshold": Range(0.02, 0.9),
+            "threshold": [None, 0.1, 0.3, 0.6],
             "rounds": rounds,
             "recovery": RoundOptimizer.choices(scenario),
         }
@@ -94,23 +107,21 @@ class Pga(Method):
         if self.radius_of == "square":
             radius = math.sqrt(self.radius_share * sum(distance**2 for distance in distances) / RANDOM_MODELS)
 
-        def ascend(data: Samples, weights: Tensor, reference: Tensor, last: Tensor | None = None) -> Tensor:
-            watched, velocity = watched_part(ctx, data), weights * 0
+        def ascend(data: Samples, reference: Tensor, last: Tensor | None = None) -> Tensor:
+            watched, weights, velocity = watched_part(ctx, data), reference, reference * 0
             for batch in epochs_of(ctx, data, self.epochs):
                 velocity = self.momentum * velocity + clipped(ctx.model.gradient(weights, batch), self.clip)
                 weights = reference + clipped(weights + self.lr * velocity - reference, radius)
-                if last is None or self.stop_distance is None:
-                    if ctx.model.accuracy(weights, watched) < self.threshold:
+                if last is None:
+                    if ctx.model.accuracy(weights, watched) < (self.threshold or 0):
                         break
                 elif (weights - last).norm() ** 2 > self.stop_distance:
                     break
             return weights
 
-        def last_model(target: Client) -> list[Tensor]:
-            # A target that never took part has no model of its own but w₀.
-            return [stored.get(f"model/{target.id}", ctx.initial)] if self.stop_distance else []
-
-        weights = take_turns(ctx, ascend, reference, own=last_model)
+        # A target that never took part has no model of its own but w₀.
+        lasts = [stored.get(f"model/{target.id}", ctx.initial) for target in ctx.targets]
+        weights = on_targets(ctx, ascend, reference, *([ctx.mean(lasts, ctx.targets)] if self.stop_distance else []))
         diagnostics = {"radius": radius, "distance": (weights - reference).norm().item()}
         session = ctx.session(optimizer=self.recovery)
         for _, clients in session.rounds(self.rounds):

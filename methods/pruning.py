@@ -32,12 +32,12 @@ class Pruning(Method):
     needs = ("target", "retained")
     needs_classes = True
     regimes = ("full",)
+    secure_aggregation = False
     provenance = Provenance("Wang et al., WWW 2022", "hand", "wang2022pruning")
 
     rounds: NonNegativeInt
     share: Annotated[float, Field(gt=0, lt=1)] = 0.05
     prune: Literal["highest", "lowest"] = "highest"  # the paper's choice, and that of the authors' code
-    cut: Literal["count", "threshold"] = "count"  # the authors' code has a threshold
     images: PositiveInt = 256
     recovery: RoundOptimizer | None = None
 
@@ -74,11 +74,6 @@ class Pruning(Method):
         import torch
 
         pooled = torch.cat(scores) * (-1 if self.prune == "highest" else 1)
-        if self.cut == "threshold":
-            # The channel at the threshold goes too, with its ties. A layer whose own share is under one is spared.
-            threshold = pooled.topk(max(1, int(len(pooled) * (1 - self.share)))).values.min()
-            wide = [torch.full_like(own, len(own) * self.share >= 1, dtype=torch.bool) for own in scores]
-            return (pooled <= threshold) & torch.cat(wide)
         chosen = torch.zeros_like(pooled, dtype=torch.bool)
         chosen[pooled.argsort(stable=True)[: math.ceil(round(self.share * len(pooled), 9))]] = True
         return chosen

@@ -21,6 +21,7 @@ class Puf(Method):
     """The target trains as usual, and the server subtracts a multiple of its update; then rounds on the others."""
 
     needs = ("target", "retained")
+    secure_aggregation = False
     provenance = Provenance("Mora et al., IEEE Transactions on Big Data", "hand", "mora2025puf")
 
     rounds: NonNegativeInt
@@ -45,5 +46,5 @@ class Puf(Method):
         drawn = [client for _, clients in session.rounds(1) for client in clients]
         clients = ctx.targets + (drawn if self.mode == "regular" else [])
         updates = session.updates(ctx.weights, clients)
-        updates[: len(ctx.targets)] *= -self.scale
-        return ctx.train(ctx.weights + ctx.mean(updates, clients), self.rounds, optimizer=self.recovery)
+        sent = [-self.scale * row if client.forgotten else row for client, row in zip(clients, updates, strict=True)]
+        return ctx.train(ctx.weights + ctx.mean(sent, clients), self.rounds, optimizer=self.recovery)

@@ -50,6 +50,7 @@ class Rapid(Method):
 
     needs = ("retained",)
     blind = True
+    secure_aggregation = True
     provenance = Provenance("Liu et al., INFOCOM 2022", "hand", "liu2022rapid")
 
     rounds: NonNegativeInt

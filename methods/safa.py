@@ -20,6 +20,7 @@ class Safa(TaskArithmetic):
 
     needs = ("retained",)
     blind = True
+    secure_aggregation = True
     provenance = Provenance("Santi, Salami and Calderara 2025", "hand", "santi2025sata")
 
     def is_blind(self, scenario: Scenario) -> bool:

@@ -19,6 +19,7 @@ class Sata(TaskArithmetic):
     """Subtract λ times the target's stand-alone task vector."""
 
     needs = ("target",)
+    secure_aggregation = True
     provenance = Provenance("Santi, Salami and Calderara 2025", "hand", "santi2025sata")
 
     @classmethod

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from bench import Method, Provenance, Range, Scenario, register
 
 from ._ascent import affordable_steps, clipped, epochs_of, watched_part
+from ._targets import on_targets
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,6 +27,7 @@ class Sga(Method):
 
     needs = ("target",)
     needs_classes = True
+    secure_aggregation = False
     provenance = Provenance("Wu et al., IEEE Network 2022", "hand", "wu2022rights")
 
     lr: PositiveFloat = 0.03
@@ -45,10 +47,7 @@ class Sga(Method):
         return {"lr": Range(1e-4, 3.0, log=True), "steps": steps, "threshold": Range(0.0, 0.9)}
 
     def unlearn(self, ctx: Context) -> Tensor:
-        weights = ctx.weights
-        for target in ctx.targets:
-            [weights] = ctx.ask([target], lambda data, start: self.ascend(ctx, data, start), weights)
-        return weights
+        return on_targets(ctx, lambda data, start: self.ascend(ctx, data, start), ctx.weights)
 
     def ascend(
         self, ctx: Context, data: Samples, weights: Tensor, pull_back: Callable[[Tensor], Tensor] = lambda w: w

@@ -69,6 +69,7 @@ class Shards(Method):
 
     needs = ("retained",)
     blind = True
+    secure_aggregation = False
     provenance = Provenance("Su and Li, INFOCOM 2023", "hand", "su2023knot")
 
     groups: PositiveInt

@@ -22,6 +22,7 @@ class ShrinkPerturb(ContinueToTrain):
     """The server shrinks the weights and adds a little of a fresh random model; then rounds on the retained clients."""
 
     regimes = ("full", "probe")
+    secure_aggregation = True
     provenance = Provenance("Ash and Adams, NeurIPS 2020", "hand", "ash2020warm")
 
     shrink: Annotated[float, Field(ge=0, le=1)] = 0.4

@@ -76,6 +76,7 @@ class Sifu(Method):
 
     needs = ("retained",)
     needs_mean = True
+    secure_aggregation = False
     provenance = Provenance("Fraboni et al., AISTATS 2024", "code", "fraboni2024sifu")
 
     rounds: NonNegativeInt

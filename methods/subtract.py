@@ -22,6 +22,7 @@ class Subtract(ContinueToTrain):
     """The server subtracts the target's summed updates; then rounds on the retained clients."""
 
     needs_mean = True
+    secure_aggregation = False
     provenance = Provenance("This benchmark", "hand")
 
     @classmethod

@@ -100,7 +100,8 @@ def spelled_out(block):
 
 def pinned_parameters(case):
     """A method's defaults may change, so it is given those that it had."""
-    return {"methods.kd.clip": None} | {
+    choices = {"kd.clip": None, "ewsga.fisher": "retained", "federaser.norms": "global", "fedosd.server": "scenario"}
+    return {f"methods.{key}": value for key, value in (choices | {"pga.radius_of": "distance"}).items()} | {
         f"methods.{key.split('/')[1]}.{name.removeprefix('params.')}": value
         for key, numbers in read(PROTOCOL).items()
         for name, value in numbers.items()

@@ -14,13 +14,14 @@ from bench.api.model import MeteredModel
 from bench.api.optimizer import RoundOptimizer
 from bench.api.recording import Recording
 from bench.api.session import Session
-from bench.core.errors import Undeclared
+from bench.core.errors import Undeclared, Unsupported
 from bench.core.seeding import stream
 from bench.federation.algorithms import State, state_of
-from bench.federation.clients import Client, DataOf, Reply, run_on
+from bench.federation.clients import Client, DataOf, Reply, received, run_on
 from bench.federation.meter import bill
 from bench.federation.recipe import Recipe
 from bench.federation.rounds import Follow, Rounds
+from bench.federation.secure import REASON
 from bench.spec.scenario import Scenario
 from bench.spec.sections import Training
 from bench.tasks.data.samples import Samples, join
@@ -89,13 +90,14 @@ class Context:
             self._data_of(client)
         tensors = [self._recording(recorder).on(client.id, name) for client in clients]
         bill(sent=sum(tensor.nbytes for tensor in tensors), rounds=1)
-        return tensors
+        handed_over = all(client.forgotten for client in clients)  # a leaver may give up what it kept of itself
+        return list(received(tensors, clients, self.scenario.training.secure and not handed_over))
 
     def ask(self, clients: Sequence[Client], job: Callable[..., Reply], *tensors: Tensor) -> list[Reply]:
         """Send `tensors` to each client, run `job(data, *tensors)` there, and return the replies. One round."""
         data = [self._data_of(client) for client in clients]
         bill(rounds=1)
-        return [run_on(own, job, tensors) for own in data]
+        return list(received([run_on(own, job, tensors) for own in data], clients, self.scenario.training.secure))
 
     def mean(self, vectors: Tensor | Sequence[Tensor], clients: Sequence[Client]) -> Tensor:
         """The mean of one tensor per client, weighted as `training.weighting` says."""
@@ -151,6 +153,8 @@ class Context:
             members, data_of = list(merged), merged.__getitem__
         whole = None if among is None else members
         members = members if among is None else list(among)
+        if whole and len(members) == 1 < len(whole) and self.scenario.training.secure:
+            raise Unsupported(REASON)
         if replay:
             self._model.move_buffers(self._model.initial_buffers)
             return Rounds(self._model, members, data_of, recipe, federation=whole)

@@ -16,6 +16,7 @@ from bench.spec.records import EVIDENCE
 from bench.spec.regimes import REGIMES
 from bench.spec.scenario import Scenario, why_unsupported
 from bench.spec.sections import Section
+from bench.spec.stored import current_params
 from bench.tasks.task import TASKS
 
 if TYPE_CHECKING:
@@ -70,9 +71,11 @@ class Provenance:
     """Where a method comes from, and the strongest evidence that this code is that method."""
 
     citation: str  #: The paper, in a few words.
-    #: It agrees with a published figure, the authors' code, a hand calculation, or was not checked.
-    evidence: Literal["figure", "code", "hand", "none"] = "none"
+    #: It agrees with a published figure, the authors' code, a third party's, a hand calculation, or was not checked.
+    evidence: Literal["figure", "code", "third-party", "hand", "none"] = "none"
     key: str | None = None  #: Its entry in a BibTeX file.
+    #: The values that give the source's method. A row with others says so, and its grade is at most `hand`.
+    faithful: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if self.evidence not in EVIDENCE:
@@ -111,6 +114,8 @@ class Method(Section):
     rival: ClassVar[bool] = False  #: Whether it is a control that is tuned and held to the budget as a method is.
     #: Whether its result stays the same when the forgotten data changes. `bench.check` tests the claim.
     blind: ClassVar[bool] = False
+    #: Whether its defaults run under `training.secure` when one client leaves. `bench.check` tests the claim.
+    secure_aggregation: ClassVar[bool | None] = None
     provenance: ClassVar[Provenance | None] = None  #: Where it comes from, and how this code was checked.
 
     def unlearn(self, ctx: Context) -> Tensor | Result:
@@ -162,8 +167,9 @@ def register(name: str) -> Callable[[MethodClass], MethodClass]:
 def configure(name: str, scenario: Scenario, params: Mapping[str, Any] | None = None) -> Method:
     """The named method with its defaults for the scenario, changed by `params`."""
     method = METHODS[name]
+    params = current_params(name, params or {}) if is_built_in(method) else params or {}
     with _contained(method):
-        return validated(method, {**method.defaults(scenario), **(params or {})}, f"methods.{name}.")
+        return validated(method, {**method.defaults(scenario), **params}, f"methods.{name}.")
 
 
 def why_not(method: Method, scenario: Scenario) -> str | None:

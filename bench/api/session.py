@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from torch import Tensor
 
-from bench.federation.clients import Client, Reply, run_on
+from bench.federation.clients import Client, Reply, received, run_on
 from bench.federation.rounds import Rounds
+from bench.federation.secure import at_client
 from bench.tasks.data.samples import Samples
 from bench.tasks.losses import Loss
 
@@ -15,6 +16,7 @@ class Session:
 
     def __init__(self, rounds: Rounds) -> None:
         self._rounds, self._data_of = rounds, rounds.data_of
+        self._secure = rounds.recipe.training.secure
         self._relabelled: dict[Client, Samples] = {}
 
     @property
@@ -47,7 +49,7 @@ class Session:
         `work` is a share of the usual local steps, and `lr` replaces the round's step size. A `loss` of the caller's
         comes without ridge, `training.l2` or drift correction.
         """
-        return self._rounds.updates(weights, clients, work, loss, lr)
+        return self._rounds.received(self._rounds.updates(weights, clients, work, loss, lr), clients)
 
     def ask(
         self, clients: Sequence[Client], job: Callable[..., Reply], *tensors: Tensor, anchor: Tensor | None = None
@@ -60,7 +62,7 @@ class Session:
         self._rounds.model.move_anchor(anchor)
         batches = [self._rounds.batches(client) for client in clients]
         self._rounds.charge(clients)
-        return [run_on(own, job, tensors) for own in batches]
+        return list(received([run_on(own, job, tensors) for own in batches], clients, self._secure))
 
     def relabel(self, clients: Sequence[Client], job: Callable[..., Tensor], *tensors: Tensor) -> None:
         """From now on in this session, each of `clients` trains on the labels `job(data, *tensors)`.
@@ -70,7 +72,7 @@ class Session:
         before, relabelled = self._data_of, self._relabelled
 
         def keep(data: Samples, *sent: Tensor) -> tuple[()]:
-            relabelled[client] = data.relabel(job(data, *sent))
+            relabelled[client] = data.relabel(at_client(job(data, *sent), client.id))
             return ()
 
         for client in clients:

@@ -8,8 +8,10 @@ from torch import Tensor
 from bench.api.method import Result
 from bench.api.model import MeteredModel
 from bench.api.recording import RecordingWriter, on_client
-from bench.federation.clients import Client, Reply, run_on
+from bench.core.errors import Unsupported
+from bench.federation.clients import Client, Reply, received, run_on
 from bench.federation.rounds import Rounds
+from bench.federation.secure import REASON, at_client, at_server
 from bench.tasks.models.model import Model
 from bench.tasks.models.state import ModelState
 
@@ -39,12 +41,19 @@ class Tape:
         """Store a tensor on the server, or `on` a client, from whom `ctx.collect` fetches it."""
         if not isinstance(tensor, Tensor):
             raise TypeError(f"tape.keep takes a tensor, and {name!r} is a {type(tensor).__name__}")
-        self._writer.add(name if on is None else on_client(on.id, name), tensor)
+        if on is None:
+            self._writer.add(name, at_server(tensor))
+        else:
+            self._writer.add(on_client(on.id, name), at_client(tensor, on.id))
 
     def ask(self, job: Callable[..., Reply], *tensors: Tensor) -> Iterable[tuple[Client, Reply]]:
         """Send `tensors` to every client and run `job(data, *tensors)` there. Both directions are billed."""
         data_of = self._rounds().data_of
-        return ((client, run_on(data_of(client), job, tensors)) for client in self.clients)
+        return self._received(run_on(data_of(client), job, tensors) for client in self.clients)
+
+    def mean(self, vectors: Tensor | Sequence[Tensor], clients: Sequence[Client]) -> Tensor:
+        """The mean of one tensor per client, weighted as `training.weighting` says."""
+        return self._recipe.mean(vectors, clients)
 
     def shares(self, clients: Sequence[Client]) -> list[float]:
         """Each client's weight in a mean over `clients`. They add up to 1."""
@@ -59,15 +68,20 @@ class Tape:
 
         It yields each round's index, its clients and the model after it. All of the work is billed.
         """
+        if self.training.secure and len(clients) == 1:
+            raise Unsupported(REASON)
         for index, drawn, state in self._train(clients):
             yield index, drawn, Result(state.weights.clone(), state.anchor, buffers=state.buffers)
 
     def train_alone(self) -> Iterable[tuple[Client, Tensor]]:
         """Each client's weights after the local steps of the whole training, from w₀ and never aggregated."""
-        return self._rounds().alone(self.training.rounds)
+        return self._received(weights for _, weights in self._rounds().alone(self.training.rounds))
 
     def local_updates(self) -> Iterable[tuple[Client, Tensor]]:
         """Every client's update in one extra round from `weights`."""
         rounds = self._rounds()
         lr = rounds.recipe.step_size(self.training.rounds)
-        return zip(self.clients, rounds.updates(self.weights, self.clients, lr=lr), strict=True)
+        return self._received(rounds.updates(self.weights, self.clients, lr=lr))
+
+    def _received(self, replies: Iterable[Reply]) -> Iterable[tuple[Client, Reply]]:
+        return zip(self.clients, received(replies, self.clients, self.training.secure), strict=True)

@@ -86,7 +86,7 @@ def _texts(plugin: Any) -> dict[str, str] | None:
 
 @functools.cache
 def _code_alone(text: str) -> str:
-    """Without comments, docstrings, layout and provenance."""
+    """Without comments, docstrings, layout, and what a method only states about itself."""
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):  # a helper that fails when it is imported
@@ -106,6 +106,6 @@ def _is_remark(statement: ast.stmt, parent: ast.AST) -> bool:
             return True
         case ast.ImportFrom(names=aliases):
             return all(alias.name == "Provenance" for alias in aliases)
-        case ast.Assign(targets=[ast.Name(id="provenance")]) | ast.AnnAssign(target=ast.Name(id="provenance")):
-            return isinstance(parent, ast.ClassDef)
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return isinstance(parent, ast.ClassDef) and name in ("provenance", "secure_aggregation")
     return False

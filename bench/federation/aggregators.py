@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,9 @@ class Round:
 
 class Aggregator:
     """Training, retraining and the rounds after a request all use the scenario's."""
+
+    #: Whether it needs only a sum of what each client can work out alone, so that it may serve `training.secure`.
+    secure_aggregation: ClassVar[bool] = False
 
     def __init__(self, training: Training, mean: Callable[[Tensor, Sequence[Client]], Tensor]) -> None:
         self.training = training  #: The scenario's `training.` keys.

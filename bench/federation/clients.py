@@ -1,6 +1,6 @@
 """What the server knows of a client, and the two things it does with many: ask them, and average."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from bench.federation.meter import bill, billed_by_formula, on_clients
+from bench.federation.secure import Exchange, for_a_sum, sealed
 from bench.tasks.data.samples import Samples
 
 Reply = TypeVar("Reply")
@@ -26,7 +27,7 @@ DataOf = Callable[[Client], Samples]
 
 
 def weighted_mean(vectors: Tensor | Sequence[Tensor], weights: Sequence[int]) -> Tensor:
-    stacked = vectors if isinstance(vectors, Tensor) else torch.stack(list(vectors))
+    stacked = for_a_sum(vectors)
     bill(2 * stacked.numel())
     with billed_by_formula():
         sizes = stacked.new_tensor(weights)
@@ -39,6 +40,13 @@ def run_on(data: object, job: Callable[..., Reply], tensors: Sequence[Tensor]) -
         reply = job(data, *(tensor.clone() for tensor in tensors))
     bill(sent=_message_bytes(tensors) + _message_bytes(reply))
     return reply
+
+
+def received(replies: Iterable[Reply], clients: Sequence[Client], secure: bool) -> Iterator[Reply]:
+    """The replies of one exchange, as the server gets them."""
+    exchange = Exchange(frozenset(client.id for client in clients))
+    pairs = zip(replies, clients, strict=True)
+    return (sealed(reply, client.id, exchange) if secure else reply for reply, client in pairs)
 
 
 def _message_bytes(message: Any) -> int:

@@ -13,6 +13,7 @@ from bench.federation.clients import Client, DataOf
 from bench.federation.local import LocalObjective, LocalWork
 from bench.federation.meter import bill, billed_by_formula, on_clients
 from bench.federation.recipe import Recipe
+from bench.federation.secure import at_server, for_a_sum, sealed_rows
 from bench.federation.sharing import trained_once
 from bench.federation.trainers import trainer_for
 from bench.spec.sections import MAX_CLIENTS
@@ -76,7 +77,7 @@ class Rounds:
         lr: float | None = None,
     ) -> Tensor:
         data = [self.data_of(client) for client in clients]
-        model, weights, lr = self.model, weights.detach(), self.lr if lr is None else lr
+        model, weights, lr = self.model, at_server(weights).detach(), self.lr if lr is None else lr
         algorithm = self._algorithm if loss is None else self._plain
         with billed_by_formula():
             self._contact(weights, clients, algorithm.vectors_per_message)
@@ -98,6 +99,13 @@ class Rounds:
 
             return self._in_groups(train, schedules, weights)
 
+    def received(self, updates: Tensor, clients: Sequence[Client]) -> Tensor:
+        """The current round's updates, as the server gets them."""
+        if not self.recipe.training.secure:
+            return updates
+        whole_round = list(clients) == self.recipe.turns(self.index, self._federation or self.members)
+        return sealed_rows(updates, [client.id for client in clients], whole_round)
+
     def batches(self, client: Client) -> Iterator[tuple[Tensor, Tensor]]:
         """The inputs and labels of the client's local steps in this round."""
         steps = self.recipe.batches(self.index, client)
@@ -116,7 +124,7 @@ class Rounds:
 
     def aggregate(self, updates: Tensor, clients: Sequence[Client]) -> Tensor:
         with billed_by_formula():
-            return self._aggregator.aggregate(updates, clients, self._now("aggregator"))
+            return self._aggregator.aggregate(for_a_sum(updates), clients, self._now("aggregator"))
 
     def step(self, weights: Tensor, update: Tensor) -> Tensor:
         self.model.move_anchor(weights)

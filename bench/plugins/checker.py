@@ -60,6 +60,8 @@ def check_method(name: str, params: Mapping[str, Any] | None = None) -> list[str
                 scenario = parse_scenario(_SMALL | {"model": model, "regime": "full"} | changes)
                 if _claim_is_false(configure(name, scenario, params), scenario):
                     problems.setdefault(_NOT_BLIND, []).append("=".join([*changes.items()][-1]))
+            if _security_is_misstated(name, model):
+                problems[f"its secure_aggregation is {METHODS[name].secure_aggregation}, which is false"] = [model]
             return [f"{problem} ({', '.join(places)})" for problem, places in problems.items()]
     return ["it supports no regime on any kind of request, with an MLP or a CNN"]
 
@@ -136,6 +138,14 @@ def _claim_is_false(method: Method, scenario: Scenario, outcomes: list[Outcome] 
         return one is not other
     before, after = one.arrays(), other.arrays()
     return before.keys() != after.keys() or not all(np.array_equal(before[part], after[part]) for part in before)
+
+
+def _security_is_misstated(name: str, model: str) -> bool:
+    if (claim := METHODS[name].secure_aggregation) is None:
+        return False
+    scenario = next(_served(name, None, _SMALL | {"model": model, "training.secure": True}))
+    [outcome, *_] = _run_from_nothing(configure(name, scenario), _world(scenario)[0], set())
+    return claim != (outcome.status == "ok")
 
 
 def _forgetting_others(layout: Layout) -> Layout:

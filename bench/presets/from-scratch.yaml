@@ -1,4 +1,4 @@
-# Plain FedAvg from a random start on Fashion-MNIST, as most papers train, with the authors' variants of the methods.
+# Plain FedAvg from a random start on Fashion-MNIST, as most papers train.
 - dataset: fashion-mnist
   model: mlp
   regime: full
@@ -14,8 +14,8 @@
   methods:
     continue-to-train:
     sata:
-    ewsga: {fisher: target}
-    pga: {radius_of: square, stop_distance: 2.2}
-    fedosd: {server: plain, unlearning_lr: 0.0004, recovery_lr: 1.0e-6}
+    ewsga:
+    pga:
+    fedosd: {unlearning_lr: 0.0004, recovery_lr: 1.0e-6}
   grid:
     seed: [0, 1, 2]

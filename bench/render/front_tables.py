@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from bench.render.tables import Rows, interval, mean, needs
-from bench.render.text import caveats, without_rival, written
+from bench.render.text import caveats, without_rival, written, yes_or_no
 from bench.score.board import RIVALS, Board, Entry, Ranking, Table, Track
 
 SHOWN = 3  # methods for each reader
@@ -78,8 +78,10 @@ def score_rows(board: Board, rankings: Mapping[str, Ranking]) -> Rows:
     is_reference = {name: entry.reference for ranking in rankings.values() for name, entry in ranking.entries.items()}
     names = [name for name in is_reference if name not in ("retrain", "original", "reset")]  # which score 0, 1 and 1
     names.sort(key=is_reference.__getitem__)
-    body = [[name, *(cell(ranking.entries.get(name)) for ranking in rankings.values())] for name in names]
-    return [["Method", *rankings], *body]
+    entries = {name: entry for ranking in rankings.values() for name, entry in ranking.entries.items()}
+    secure = {name: "" if is_reference[name] else yes_or_no(entries[name].secure_aggregation) for name in names}
+    body = [[name, *(cell(each.entries.get(name)) for each in rankings.values()), secure[name]] for name in names]
+    return [["Method", *rankings, "Works under secure aggregation"], *body]
 
 
 def partition_rows(board: Board, table: Table, ranking: Ranking) -> Rows:

@@ -62,6 +62,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def yes_or_no(answer: bool | None) -> str:
+    return {True: "yes", False: "no", None: "not known"}[answer]
+
+
 def title_of(ranking: Ranking) -> str:
     telling = f" ({', '.join(ranking.telling)})" * bool(ranking.telling)
     return f"the {ranking.regime} regime{telling}, with {100 * ranking.budget:g}% of retraining's cost"
@@ -74,6 +78,7 @@ def troubles(entry: Entry) -> list[str]:
 def caveats(entry: Entry) -> list[str]:
     """What makes a row's numbers less trustworthy, though its runs went well."""
     notes = {
+        f"our variant ({', '.join(entry.departures)})": entry.departures,
         "fails χ²": entry.chi2_failed,
         "not revived as the controls were": entry.lacks_revival,
         f"FLOPs leave out {', '.join(entry.uncounted)}": entry.uncounted,

@@ -87,6 +87,9 @@ class Entry:
     parties: list[str]
     selections: list[str]
     blind: bool  # its result does not depend on the forgotten data
+    departures: list[str]  # the parameters that make it a variant of its source's method
+    evidence: str  # the grade of the variant that ran
+    secure_aggregation: bool | None
     place: str | None = None  # such as "1" or "2=", or "last" for a method that sometimes gave no model
     rival: str | None = None  # the variant that it must beat, if that has records here
     beats_rival: Verdict | None = None
@@ -192,8 +195,9 @@ class Source:
 
     description: str
     citation: str | None
-    evidence: str
+    evidence: str  # of the least checked variant that ran
     replaces_built_in: bool
+    secure_aggregation: bool | None  # whether it works under that, if known
 
 
 class Board(BaseModel):

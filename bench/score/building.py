@@ -13,9 +13,10 @@ from bench.score.ablations import ablation_of
 from bench.score.board import Board, Ranking, Run, Setting, Source, Table, Track
 from bench.score.judging import Judge, Origins, entry_of
 from bench.score.ranking import agreement, in_order, judge_against_rivals, rank, tests_against
+from bench.score.sources import source_of
 from bench.score.statistics import mean_of
 from bench.spec.columns import Column
-from bench.spec.records import EVIDENCE, Record, columns_of
+from bench.spec.records import Record, columns_of
 from bench.spec.regimes import REGIMES
 from bench.spec.suites import SuitePlan
 
@@ -102,12 +103,11 @@ def _columns(records: Sequence[Record]) -> tuple[dict[str, Column], dict[str, li
 
 
 def _sources(runs: Sequence[Run]) -> dict[str, Source]:
-    records = sorted((run.record for run in runs if not run.record.reference), key=lambda each: bool(each.citation))
-    found = {}
-    for name, record in {naming.plugin_name(record): record for record in records}.items():
-        evidence = EVIDENCE.get(grade := record.evidence or "none", grade)
-        found[name] = Source(record.description or "", record.citation, evidence, name != record.method)
-    return dict(sorted(found.items()))
+    records = defaultdict(list)
+    for run in runs:
+        if not run.record.reference:
+            records[naming.plugin_name(run.record)].append(run.record)
+    return {name: source_of(records[name]) for name in sorted(records)}
 
 
 def _track(judges: Sequence[Judge], name: str = "", description: str = "", planned: int = 0) -> Track:

@@ -12,6 +12,7 @@ from scipy.special import chdtrc
 from bench.score.board import Entry, Estimate, Run
 from bench.score.pairing import numbers
 from bench.score.shares import MEASURES, Controls, Judgement, held_against, measured
+from bench.score.sources import departures_of, evidence_of, works_securely
 from bench.score.statistics import estimates, mean_of
 from bench.score.traces import trace_names
 from bench.spec.records import Record
@@ -155,6 +156,9 @@ def entry_of(variant: str, scenarios: Mapping[Judge, Collection[int]]) -> Entry:
         parties=sorted({party for record in records for party in record.parties}),
         selections=sorted({record.selection for record in records}),
         blind=bool(judged) and all(run.record.blind for runs in models.values() for run in runs),
+        departures=sorted({name for record in records for name in departures_of(record)}),
+        evidence=evidence_of(records),
+        secure_aggregation=works_securely(records),
     )
 
 

@@ -98,6 +98,7 @@ _LATER_KEYS: dict[str, Any] = {
     "training.krum_selected": 1,
     "training.dp_clip": 1.0,
     "training.dp_noise": 0.05,
+    "training.secure": False,
     "audit.progress": 0,
     "audit.revive": False,
     "audit.revive_lr": None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
@@ -15,6 +16,7 @@ LOSSES = ("test_loss", "forget_loss", "retain_loss")
 EVIDENCE = {
     "figure": "reproduces a published figure",
     "code": "agrees with the authors' code",
+    "third-party": "agrees with a third party's code",
     "hand": "agrees with a hand calculation only",
     "none": "not checked",
 }
@@ -105,6 +107,8 @@ class Record(Stored):
     description: str | None = None
     citation: str | None = None
     evidence: str | None = None
+    departures: list[str] | None = None  # None in older records
+    secure_aggregation: bool | None = None
     parties: list[str]
     overrides: dict[str, Any]
     basis: str
@@ -125,6 +129,11 @@ class Record(Stored):
         if self.status == "ok" and self.test_acc is None and self.test_loss is None:
             raise ValueError("its status is ok, but it has no test_acc or test_loss")
         return self
+
+
+def departures_in(params: Mapping[str, Any], faithful: Mapping[str, Any]) -> list[str]:
+    """The parameters that make a run a variant of this benchmark's. No source recovers with the rival's optimiser."""
+    return [name for name, value in {"recovery": None, **faithful}.items() if params.get(name, value) != value]
 
 
 def columns_of(*sources: str) -> dict[str, Column]:

@@ -144,6 +144,7 @@ class Training(Section):
     krum_selected: PositiveInt = 1
     dp_clip: PositiveFloat = 1.0
     dp_noise: NonNegativeFloat = 0.05
+    secure: bool = False
 
 
 class After(Section):

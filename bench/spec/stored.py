@@ -2,23 +2,38 @@
 
 import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from bench.core.errors import InputError
+from bench.core.notices import warn
 from bench.spec.scenario import Scenario, flatten
 
 FORMAT_VERSION = 1
 _IN_EVERY_CONFIG = {"dataset", "model", "regime", "partition", "beta", "budget.rounds", "budget.flops"}
+_RETIRED: dict[str, dict[str, object]] = {
+    "fedosd": {"late_recovery_lr": False},
+    "fedquit": {"adam": "keras"},
+    "pruning": {"cut": "count"},
+}
 StoredKind = TypeVar("StoredKind", bound="Stored")
 
 
 def current_name(method: str) -> str:
     """Sweep files may call retraining by its former name."""
     return "retrain" if method == "retrain-from-scratch" else method
+
+
+def current_params(method: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored files may name parameters that a built-in method no longer has."""
+    retired = _RETIRED.get(method, {})
+    for name in retired.keys() & params.keys():
+        if params[name] != retired[name]:
+            warn(f"{method} no longer has the parameter {name}. It always runs as with {name}={retired[name]}.")
+    return {name: value for name, value in params.items() if name not in retired}
 
 
 class NewerFormat(InputError):

@@ -57,3 +57,11 @@ def test_its_study_chooses_parameters_for_the_changelogs_keys(tmp_path):
     [choice] = STORED.glob("tuned/*.json")
     row = bench.load_results(tmp_path).set_index("method").loc["sata"]
     assert (row["selection"], row["params"]) == ("oracle", json.loads(choice.read_text())["params"])
+
+
+@pytest.mark.parametrize(
+    ("name", "params"), [("fedquit", {"adam": "torch"}), ("fedosd", {"late_recovery_lr": True}), ("pruning", {"cut": "count"})]
+)
+def test_a_stored_file_may_name_a_parameter_that_is_gone(name, params):
+    [job] = plan([{"methods": {name: params | {"recovery": None}}}])
+    assert job.calls[-1].overrides == {"recovery": None}

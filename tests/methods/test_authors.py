@@ -7,6 +7,7 @@ import torch
 
 from bench.api.method import configure
 from bench.api.model import MeteredModel
+from bench.methods.fedosd import decayed
 from bench.methods.pruning import Pruning
 from tests.by_hand import assert_same
 from tests.methods import authors
@@ -64,8 +65,7 @@ def test_f2l2(run):
 def test_pga(run):
     """The whole update: the reference, the radius, the ascent and recovery. Both sides get the same random models.
 
-    By default ours takes a share of the distance, not of its square, and stops on accuracy. Their clipping adds 10⁻⁶
-    to the norm.
+    Their clipping adds 10⁻⁶ to the norm.
     """
     experiment = trained(run)
     draws = [scale * experiment.world.model.initial for scale in authors.stored("pga")["random_scales"]]
@@ -77,17 +77,23 @@ def test_pga(run):
 def test_fedosd(run):
     """The whole update, in both phases.
 
-    By default ours weights its means, recovers through the server's optimiser, and changes the step size on time.
+    By a slip, their first recovery round still has the unlearning step size. Here ours is given it too.
     """
-    assert_agrees("fedosd", run)
+
+    def as_theirs(lr, scenario, index):
+        first = scenario.training.rounds + run["params"]["unlearning_rounds"]
+        return decayed(run["params"]["unlearning_lr"] if index == first else lr, scenario, index)
+
+    with patch("bench.methods.fedosd.decayed", as_theirs):
+        assert_agrees("fedosd", run)
 
 
 @runs("fedquit")
 def test_fedquit(run):
     """The whole update: distillation and recovery.
 
-    By default ours has torch's ε in Adam, and no regulariser while it distils. Our `l2` covers every tensor, where
-    their ResNet's covers the kernels and the head. They also keep the target's batches in order, clip
+    Our `l2` covers every tensor, where their ResNet's covers the kernels and the head.
+    They also keep the target's batches in order, clip
     probabilities at 10⁻⁷, and may stop either phase early. None of these three comes into play on this input.
     """
     assert_agrees("fedquit", run)
@@ -95,7 +101,7 @@ def test_fedquit(run):
 
 @runs("federaser")
 def test_federaser(run):
-    """With `variant=code`, the whole update. Of our default, only the calibration and the mean are theirs.
+    """With `variant=code`, the whole update. The default is their training, calibration and mean in the paper's loop.
 
     The default gives each client's update the length of its stored one. The code gives the mean update the distance
     from the retained clients' stored mean to the global model after that round, and keeps each interval's last round.
@@ -131,13 +137,16 @@ def test_fused(run):
 
 @runs("pruning")
 def test_pruning(run):
-    """The scores and the pruned weights, but not the fine-tuning: theirs is central, and ours is federated rounds.
+    """The scores, but not the fine-tuning: theirs is central, and ours is federated rounds.
 
-    By default ours prunes the highest scores, and exactly its share of the channels. Theirs prunes the lowest, down
-    from a threshold that takes one more, and spares narrow layers.
+    Ours prunes the highest scores, and exactly its share of the channels. Theirs prunes the lowest, down from a
+    threshold that takes one more, and spares narrow layers. So ours is given the channels that theirs chose.
     """
-    with patch.object(Pruning, "choose", autospec=True, side_effect=Pruning.choose) as choose:
-        assert_agrees("pruning", run)
+    experiment = trained(run)
+    first, second = vector(run["unlearned"]).split([15, 65, 84])[:2]
+    pruned = torch.cat([first[-3:], second[-5:]]) == 0
+    with patch.object(Pruning, "choose", autospec=True, return_value=pruned) as choose:
+        assert_agrees("pruning", run, experiment)
     assert vector(run["scores"]).std() > 1000 * TOLERANCE
     assert_same(torch.cat(choose.call_args.args[1]), vector(run["scores"]), TOLERANCE)
 

@@ -48,12 +48,13 @@ def test_federaser_stores_every_other_round_and_trains_half_of_three():
     assert (outcome.preparation.flops, outcome.preparation.kept_bytes) == (0, 4 * 3 * VECTOR)
     assert (outcome.cost.client_flops, outcome.cost.rounds) == (3 * 2 * CLIENT_ROUND / 2, 3)
     assert outcome.cost.sent_bytes == 3 * 2 * 2 * VECTOR
-    assert tiny.unlearn(experiment, "federaser", history="norms").preparation.kept_bytes == 3 * VECTOR + 3 * 3 * 4
+    assert tiny.unlearn(experiment, "federaser", history="norms").preparation.kept_bytes == 3 * VECTOR + 3 * 3 * 4 * 4
 
 
 def test_ascent_pays_for_its_gradients_its_stopping_rule_and_its_fisher():
     experiment = tiny.experiment({"regime": "full"})
-    plain, elastic = (tiny.unlearn(experiment, name, steps=2, threshold=0).cost for name in ("sga", "ewsga"))
+    plain = tiny.unlearn(experiment, "sga", steps=2, threshold=0).cost
+    elastic = tiny.unlearn(experiment, "ewsga", steps=2, threshold=0, fisher="retained").cost
     assert plain.flops == plain.client_flops == 2 * (16 * TANGENT + 85 * FORWARD + 2 * WEIGHTS)
     assert (plain.sent_bytes, plain.rounds) == (2 * VECTOR, 1)
     assert elastic.client_flops == plain.flops + 170 * TANGENT
@@ -63,14 +64,14 @@ def test_ascent_pays_for_its_gradients_its_stopping_rule_and_its_fisher():
 @pytest.mark.parametrize(
     ("name", "params", "targets", "vectors", "rounds"),
     [
-        ("ewsga", {"fisher": "target"}, 1, 2, 1),
-        ("ewsga", {"fisher": "target"}, 2, 2 * 2 + 3 + 4, 3),
-        ("ewsga", {}, 2, 2 + 3 + 4, 3),
-        ("sga", {}, 2, 2 + 2, 2),
-        ("pga", {"rounds": 0}, 1, 2, 1),
-        ("pga", {"rounds": 0}, 2, 2 + 3, 2),
+        ("ewsga", {}, 1, 2, 1),
+        ("ewsga", {}, 2, 2 * 2, 1),
+        ("ewsga", {"fisher": "retained"}, 2, 2 + 2 * 3, 2),
+        ("sga", {}, 2, 2 * 2, 1),
+        ("pga", {"rounds": 0}, 1, 3, 1),
+        ("pga", {"rounds": 0, "threshold": 0.3}, 2, 2 * 2, 1),
         ("fedquit", {"rounds": 0}, 1, 2, 1),
-        ("fedquit", {"rounds": 0}, 2, 2 + 3, 2),
+        ("fedquit", {"rounds": 0}, 2, 2 * 2, 1),
     ],
 )
 def test_a_target_is_sent_all_that_it_lacks_and_nothing_else(name, params, targets, vectors, rounds):

@@ -228,7 +228,7 @@ def test_fedquit_takes_an_adam_step_towards_its_teacher():
         return functional.kl_div(student.log_softmax(1), logits.softmax(1), reduction="none").sum(1)
 
     gradient = case.hand.gradient(case.trained, case.target, loss=divergence)
-    distilled = case.trained - 1e-4 * gradient / (gradient.abs() + 1e-8)
+    distilled = case.trained - 1e-4 * gradient / (gradient.abs() + 1e-7 / 0.001**0.5)
     assert_same(case.weights("fedquit", rounds=1, batch_size=1000), case.hand.rounds(distilled, case.retained, 1))
 
 
@@ -296,3 +296,10 @@ def test_fedrecovery_subtracts_weighted_residuals_and_adds_noise(case):
     expected = case.trained - sum(step.square().sum() / total * (step - retained) for step, retained in steps)
     assert_same(case.weights("fedrecovery", sigma=0), expected)
     assert (case.weights("fedrecovery", sigma=0.1) - expected).std().item() == pytest.approx(0.1, rel=0.15)
+
+
+def test_several_targets_share_a_round_and_are_averaged_by_size():
+    case = Case({"regime": "full", "request.count": 2})
+    steps = [0.1 * case.hand.gradient(case.trained, data) for data in case.forgotten]
+    assert len(case.forgotten[0]) != len(case.forgotten[1])
+    assert_same(case.weights("sga", lr=0.1, steps=1, clip=1e9), case.trained + mean(steps, case.forgotten))

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 class ClippedAndNoisy(Aggregator):
     """The plain mean of updates that are clipped to training.dp_clip, with Gaussian noise."""
 
+    secure_aggregation = True
+
     def aggregate(self, updates: Tensor, clients: Sequence[Client], now: Round) -> Tensor:
         limit = self.training.dp_clip
         clipped = updates * (limit / updates.norm(dim=1, keepdim=True).clamp(min=limit))

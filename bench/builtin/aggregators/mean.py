@@ -17,5 +17,7 @@ if TYPE_CHECKING:
 class Mean(Aggregator):
     """The weighted mean of the clients' updates."""
 
+    secure_aggregation = True
+
     def aggregate(self, updates: Tensor, clients: Sequence[Client], now: Round) -> Tensor:
         return self.mean(updates, clients)

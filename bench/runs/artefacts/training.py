@@ -139,7 +139,10 @@ class Training:
             attack(index, weights, clients, updates)
             for recorder, deck in decks.items():
                 if recorder not in self._recordings:
-                    state, copies = ModelState(weights, weights, rounds.buffers), updates.clone()
+                    state, copies = (
+                        ModelState(weights, weights, rounds.buffers),
+                        rounds.received(updates.clone(), clients),
+                    )
                     with self._isolating(recorder), deck.at(state, f"recorder {index}") as tape:
                         recorder.on_round(tape, index, tuple(clients), copies)
 

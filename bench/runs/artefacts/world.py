@@ -10,6 +10,7 @@ from bench.api.attack import Attack, attack_of
 from bench.core.errors import InputError
 from bench.core.hashing import digest
 from bench.core.workspace import Workspace
+from bench.federation.aggregators import AGGREGATORS
 from bench.federation.algorithms import ALGORITHMS
 from bench.federation.clients import Client
 from bench.federation.recipe import Recipe
@@ -135,6 +136,8 @@ def checked_layout(scenario: Scenario, corpus: Corpus) -> Layout:
     """Also refuses an algorithm or an attack that does not fit the scenario."""
     if reason := ALGORITHMS[scenario.training.algorithm].unsupported(scenario):
         raise InputError(f"training.algorithm={scenario.training.algorithm} cannot run: {reason}.")
+    if scenario.training.secure and not AGGREGATORS[name := scenario.training.aggregator].secure_aggregation:
+        raise InputError(f"training.aggregator={name} reads each update, which training.secure hides. Use mean or dp.")
     attack = attack_of(scenario, corpus.classes)
     if attack.fraction:
         attack.check(scenario, corpus.classes)

@@ -160,7 +160,7 @@ def _call(name: str, overrides: dict[str, Any], scenario: Scenario) -> Call:
         return Call(name)
     overrides = _with_entries(name, overrides, scenario)
     checked = Call(name, overrides).method(scenario).model_dump(mode="json")
-    return Call(name, {parameter: checked[parameter] for parameter in overrides})
+    return Call(name, {parameter: checked[parameter] for parameter in overrides if parameter in checked})
 
 
 def _with_entries(name: str, overrides: dict[str, Any], scenario: Scenario) -> dict[str, Any]:

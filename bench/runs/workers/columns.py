@@ -48,7 +48,7 @@ def make_record(scenario: Scenario, call: Call, step: int, basis: str, columns: 
         fingerprint=call.fingerprint(scenario, basis),
         config=config,
         versions=_versions(),
-        **axes | citation_columns(call.name) | columns,
+        **axes | citation_columns(method, scenario, ran) | columns,
     )
 
 
