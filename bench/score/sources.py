@@ -16,7 +16,18 @@ _FAITHFUL: dict[str, Mapping[str, Any]] = {
     "pga": {"radius_of": "square"},
 }
 _SECURE = {"continue-to-train", "flipping", "fused", "mode", "not", "rapid", "safa", "sata"}
-_NOT_SECURE = {*_FAITHFUL, "crab", "exact-newton", "fedrecover", "fedrecovery", "kd", "pruning", "sga", "shards", "sifu"}
+_NOT_SECURE = {
+    *_FAITHFUL,
+    "crab",
+    "exact-newton",
+    "fedrecover",
+    "fedrecovery",
+    "kd",
+    "pruning",
+    "sga",
+    "shards",
+    "sifu",
+}
 
 
 def departures_of(record: Record) -> list[str]:

@@ -8,6 +8,7 @@ import pytest
 
 import bench
 from bench import sweep
+from bench.runs.planning.plan import plan
 from bench.runs.planning.sweep_file import parse_yaml
 from tests import tiny
 from tests.commands import ROOT, status_of
@@ -60,7 +61,8 @@ def test_its_study_chooses_parameters_for_the_changelogs_keys(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "params"), [("fedquit", {"adam": "torch"}), ("fedosd", {"late_recovery_lr": True}), ("pruning", {"cut": "count"})]
+    ("name", "params"),
+    [("fedquit", {"adam": "torch"}), ("fedosd", {"late_recovery_lr": True}), ("pruning", {"cut": "count"})],
 )
 def test_a_stored_file_may_name_a_parameter_that_is_gone(name, params):
     [job] = plan([{"methods": {name: params | {"recovery": None}}}])
