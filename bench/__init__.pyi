@@ -15,6 +15,7 @@ from .api.metric import Observed as Observed
 from .api.metric import SampleMetric as SampleMetric
 from .api.metric import register_metric as register_metric
 from .api.optimizer import RoundOptimizer as RoundOptimizer
+from .api.quiz import Quiz as Quiz
 from .api.session import Session as Session
 from .api.tape import Tape as Tape
 from .api.turn import Turn as Turn
@@ -30,7 +31,10 @@ from .federation.clients import Client as Client
 from .observe.samples import load_samples as load_samples
 from .plugins.checker import check_method as check_method
 from .spec.columns import Column as Column
+from .spec.scenario import LANGUAGE_TASK as LANGUAGE_TASK
 from .spec.scenario import Scenario as Scenario
+from .tasks.data.answers import Answer as Answer
+from .tasks.data.answers import Answers as Answers
 from .tasks.data.examples import Dataset as Dataset
 from .tasks.data.examples import Rows as Rows
 from .tasks.data.examples import Texts as Texts
@@ -39,7 +43,9 @@ from .tasks.data.images import Images as Images
 from .tasks.data.registries import register_dataset as register_dataset
 from .tasks.data.registries import register_partition as register_partition
 from .tasks.data.samples import Samples as Samples
+from .tasks.models.language import LanguageModel as LanguageModel
 from .tasks.models.registry import register_model as register_model
+from .tasks.next_token import token_scores as token_scores
 from .tasks.task import Task as Task
 from .tasks.task import margins as margins
 from .tasks.task import register_task as register_task

@@ -42,7 +42,6 @@ class Pga(Method):
     """The target climbs its loss inside a ball around the other clients' models; then rounds on those clients."""
 
     needs = ("target", "retained")
-    needs_classes = True
     secure_aggregation = False
     provenance = Provenance(
         "Halimi et al. 2022", "figure", "halimi2022erase", {"radius_of": "square", "threshold": None}

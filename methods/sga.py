@@ -26,7 +26,6 @@ class Sga(Method):
     """The target climbs its own loss until its accuracy falls below a threshold."""
 
     needs = ("target",)
-    needs_classes = True
     secure_aggregation = False
     provenance = Provenance("Wu et al., IEEE Network 2022", "hand", "wu2022rights")
 

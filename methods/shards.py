@@ -68,7 +68,7 @@ class Shards(Method):
     """Groups of clients train a model each and predict together. Only the target's group trains again."""
 
     needs = ("retained",)
-    blind = True
+    blind = needs_classes = True  # the members vote with their class probabilities
     secure_aggregation = False
     provenance = Provenance("Su and Li, INFOCOM 2023", "hand", "su2023knot")
 

@@ -116,6 +116,14 @@ class Context:
         allowed = np.maximum(1, spent[-1] * (budget.rounds, budget.flops)).round(9)
         return int((spent <= allowed).all(axis=1).sum())
 
+    def affordable_epochs(self, rounds: float = 0) -> float:
+        """How many gradients over all the forgotten data the budget's FLOPs pay for, beside so many ordinary rounds."""
+        recipe, total = self._situation.recipe, self.scenario.training.rounds
+        epoch = {client: self._model.flops.gradient_on(data) for client, data in self._situation.data.items()}
+        turn = {client: epoch[client] * recipe.samples(client) / client.size for client in self.retained}
+        retraining = sum(turn[client] for index in range(total) for client in recipe.turns(index, self.retained))
+        return retraining * (self.scenario.budget.flops - rounds / total) / sum(map(epoch.__getitem__, self.targets))
+
     def session(
         self,
         *,

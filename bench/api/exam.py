@@ -13,6 +13,7 @@ from torch.nn.functional import softplus
 from bench.api.attack import Attack
 from bench.api.metric import Observed
 from bench.api.model import MeteredModel
+from bench.api.quiz import Quiz
 from bench.core.errors import Diverged, InputError
 from bench.core.seeding import stream
 from bench.federation.rounds import Rounds
@@ -137,7 +138,7 @@ class Exam:
     scenario: Scenario  #: The config.
     step: int  #: The request's number, from 1.
     attack: Attack  #: The scenario's attack plugin.
-    held_out: Samples  #: The test set, or in tuning the validation split.
+    held_out: Samples  #: The test set, or in tuning the validation split. See `Quiz` for a language model.
     attacked: Samples | None  #: The same, stamped and relabelled by the attack, or None without one.
     forgotten: Part  #: What the requests so far have asked to forget.
     retained: Part  #: What the clients still hold.
@@ -152,6 +153,7 @@ class Exam:
     _model: Model
     _further_rounds: Callable[[Model, bool], Rounds]
     _spare: Callable[[Sequence[int] | np.ndarray], Samples]
+    quiz: Quiz | None = None  #: A language model's texts.
 
     @cached_property
     def labels(self) -> np.ndarray:

@@ -44,17 +44,17 @@ class MeteredModel:
 
     def logits(self, weights: Tensor, samples: Samples) -> Tensor:
         """The logits (N, C), without a graph. To differentiate them, use `module`."""
-        with self._billing(self._model.flops.forward, samples):
+        with self._billing(self._model.flops.forward_on(samples)):
             return self._model.outputs(weights, samples) / self._model.temperature
 
     def accuracy(self, weights: Tensor, samples: Samples) -> float:
-        """The share of the samples whose largest logit is that of their label."""
-        with self._billing(self._model.flops.forward, samples):
-            return (self._model.outputs(weights, samples).argmax(1) == samples.labels).double().mean().item()
+        """The share of the samples whose largest logit is that of their label, or of an answer's tokens."""
+        with self._billing(self._model.flops.forward_on(samples)):
+            return self._model.task.accuracy(self._model.outputs(weights, samples), samples.labels).mean().item()
 
     def loss(self, weights: Tensor, samples: Samples) -> float:
         """The regime's loss, without its ridge."""
-        with self._billing(self._model.flops.forward, samples):
+        with self._billing(self._model.flops.forward_on(samples)):
             return self._model.loss(self._model.outputs(weights, samples), samples.labels).mean().item()
 
     def gradient(self, weights: Tensor, samples: Samples, loss: Loss | None = None, ridge: bool = False) -> Tensor:
@@ -62,7 +62,7 @@ class MeteredModel:
 
         With `ridge` it includes the terms of `training.mu` and `training.l2`.
         """
-        with self._billing(self._model.flops.gradient, samples):
+        with self._billing(self._model.flops.gradient_on(samples)):
             total = self._model.gradient(weights, samples, loss)
         for strength, centre in self._model.ridges() if ridge else ():
             total.add_(weights - centre, alpha=strength)
@@ -72,16 +72,16 @@ class MeteredModel:
         """JᵀJ·vector: the product with the Hessian of a quadratic regime, without its ridge."""
         if not self._model.regime.quadratic:
             raise ValueError("curvature is defined in the linearized and probe regimes only")
-        with self._billing(self._model.flops.gradient, samples):
+        with self._billing(self._model.flops.gradient_on(samples)):
             return self._model.curvature(vector, samples)
 
     def fisher(self, weights: Tensor, samples: Samples) -> Tensor:
         """The diagonal of the empirical Fisher information: the squares of per-sample gradients."""
-        with self._billing(self._model.flops.gradient, samples):
+        with self._billing(self._model.flops.gradient_on(samples)):
             return self._model.fisher(weights, samples)
 
     @contextmanager
-    def _billing(self, flops: int, samples: Samples) -> Iterator[None]:
-        bill(flops * len(samples), uncounted=self._model.flops.uncounted)
+    def _billing(self, flops: int) -> Iterator[None]:
+        bill(flops, uncounted=self._model.flops.uncounted)
         with billed_by_formula():
             yield

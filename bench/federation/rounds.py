@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -188,7 +189,7 @@ class Rounds:
                 model.move_anchor(weights)
                 objective = LocalObjective(model.slope, model.ridges())
                 local = LocalWork(index, [server], [data], [steps], weights, model.anchor, self.buffers, objective, lr)
-                bill(model.flops.gradient * sum(map(len, steps)), uncounted=model.flops.uncounted)
+                bill(model.flops.gradient_on(data[np.concatenate(steps)]), uncounted=model.flops.uncounted)
                 moves, statistics = trained_once(local, model, self.recipe, self._trainer.train)
                 weights, self.buffers = weights + moves[0], self.buffers if statistics is None else statistics[0]
                 model.move_buffers(self.buffers)
@@ -212,9 +213,10 @@ class Rounds:
             return self.recipe.mean(replies, clients) if clients else model.initial_buffers
 
     def train_locally(self, local: LocalWork) -> tuple[Tensor, Tensor | None]:
-        samples, flops = sum(len(step) for steps in local.schedules for step in steps), self.model.flops
+        flops = self.model.flops
         with on_clients():
-            bill(flops.gradient * samples, uncounted=flops.uncounted)
+            for data, steps in zip(local.data, local.schedules, strict=True):
+                bill(flops.gradient_on(data[np.concatenate(steps)]), uncounted=flops.uncounted)
         return trained_once(local, self.model, self.recipe, self._trainer.train)
 
     def report(self, clients: Sequence[Client], statistics: Tensor | None) -> None:

@@ -12,7 +12,7 @@ from bench.api.exam import Candidate, Exam, Shadows
 from bench.api.metric import Metric, Observed, SampleMetric, metrics_of
 from bench.core.errors import Diverged
 from bench.core.seeding import seeded_torch
-from bench.observe.exams import Exams, Split, mean_losses, rates
+from bench.observe.exams import Exams, Split, mean_losses, rates, token_rates
 from bench.observe.metrics import call_metric, call_on_samples
 from bench.observe.traces import Tracer
 from bench.runs.artefacts.outcomes import Outcome, References
@@ -52,7 +52,8 @@ class Evaluator:
         return Measured(found, exam.observe(candidate))
 
     def _point(self, exam: Exam, candidate: Candidate) -> dict[str, Any]:
-        found: dict[str, Any] = rates(exam, candidate) if self._has_classes else mean_losses(exam, candidate)
+        basics = rates if self._has_classes else token_rates if exam.quiz else mean_losses
+        found: dict[str, Any] = basics(exam, candidate)
         if exam.retrained:
             offsets = torch.atleast_2d(candidate.weights.double() - exam.retrained.weights.double())
             found["l2_to_retrain"] = offsets.norm().item() / math.sqrt(len(offsets))  # an ensemble's root mean square

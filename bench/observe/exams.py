@@ -1,19 +1,22 @@
 """Sets the exam of each request, on the test set for records or on the validation split for tuning."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 import torch
 
 from bench.api.exam import Candidate, Exam, Part
-from bench.core.errors import Diverged
+from bench.api.quiz import Quiz
+from bench.core.errors import Diverged, InputError
 from bench.federation.rounds import Rounds
 from bench.runs.artefacts.inputs import WHOLE_TRIGGER
 from bench.runs.artefacts.outcomes import Outcome, References
 from bench.tasks.data.catalog import by_owner
 from bench.tasks.data.layout import Holdings
 from bench.tasks.data.samples import CLEAN, Samples
+from bench.tasks.data.tokens import Tokeniser
 from bench.tasks.models.model import Model
 
 Split = Literal["test", "validation"]
@@ -21,7 +24,7 @@ Split = Literal["test", "validation"]
 
 class Exams:
     def __init__(self, references: References, split: Split) -> None:
-        self._references, self._world = references, references.world
+        self._references, self._world, self._split = references, references.world, split
         inputs, layout = self._world.inputs, self._world.layout
         source, rows = ("test", np.arange(len(inputs.corpus.test))) if split == "test" else ("train", layout.validation)
         self.held_out = self._world.test if split == "test" else inputs.samples(source, rows)
@@ -57,7 +60,7 @@ class Exams:
 
         canaries, labels = np.intersect1d(layout.canaries, layout.forgotten(step)), world.inputs.corpus.train.labels
         assert self._references.trained
-        return Exam(
+        exam = Exam(
             world.scenario,
             step,
             world.attack,
@@ -69,7 +72,7 @@ class Exams:
             (world.inputs.samples("train", canaries), torch.from_numpy(world.noise(canaries))),
             world.recipe.lr,
             Candidate(world.model, self._references.trained),
-            self._retrained(step),
+            None,
             layout.names,
             self._clients,
             [labels[rows] for rows in layout.clients.values()],
@@ -77,6 +80,23 @@ class Exams:
             further_rounds,
             spare,
         )
+        exam = self._with_quiz(exam) if world.secrets else exam
+        exam.retrained = self._retrained(step, exam.held_out)
+        return exam
+
+    def _with_quiz(self, exam: Exam) -> Exam:
+        """Nobody can know a fact that they never saw, so a language model is tested on what the clients still hold."""
+        inputs, layout, testing = self._world.inputs, self._world.layout, self._split == "test"
+        corpus, front, retained = inputs.corpus, inputs.backbone.preprocessing, layout.retained(exam.step)
+        assert isinstance(front, Tokeniser)
+        rows = np.concatenate(list(retained.values()))
+        if len(half := np.flatnonzero(rows % 2 != testing)) == 0:
+            raise InputError("The clients that stay hold too few answers to test on. Add more.")
+        sources = [corpus.train.sources[layout.forgotten(exam.step)], corpus.train.sources[rows[half]]]
+        sources += [each.sources if each and testing else [] for each in (corpus.test, corpus.general)]
+        forgotten, kept, unseen, general = map(list, sources)
+        quiz = Quiz(forgotten, kept, unseen, general, lambda answers: inputs.of_rows(list(map(front.row, answers))))
+        return replace(exam, held_out=quiz.samples(kept), _held_out_clients=exam.retained.clients[half], quiz=quiz)
 
     def _part(self, holdings: list[Holdings]) -> Part:
         world, pairs = self._world, [pair for each in holdings for pair in each.items()]
@@ -87,12 +107,12 @@ class Exams:
         data = world.inputs.samples("train", rows, world.marks[rows]) if noisy else world.training_data[rows]
         return Part(data, world.task.targets(world.inputs.corpus.train)[rows], world.marks[rows] != CLEAN, clients)
 
-    def _retrained(self, step: int) -> Candidate | None:
+    def _retrained(self, step: int, held_out: Samples) -> Candidate | None:
         outcome = self._references.retrained[step - 1]
         if outcome.state is None:
             return None
         try:
-            (candidate := self.candidate(outcome)).predictions(self.held_out)
+            (candidate := self.candidate(outcome)).predictions(held_out)
         except Diverged:
             return None
         return candidate
@@ -108,6 +128,12 @@ def rates(exam: Exam, candidate: Candidate) -> dict[str, float | None]:
         "forget_acc": _mean(candidate.correct(forgotten.data)[~forgotten.poisoned]),
         "target_test_acc": _mean(target_classes[~np.isnan(target_classes)]),
     }
+
+
+def token_rates(exam: Exam, candidate: Candidate) -> dict[str, float | None]:
+    """What takes the place of the rates for a language model."""
+    retained, forgotten = candidate.observe(exam.held_out), candidate.observe(exam.forgotten.data)
+    return {"test_acc": _mean(retained["accuracy"]), "forget_acc": _mean(forgotten["accuracy"])}
 
 
 def mean_losses(exam: Exam, candidate: Candidate) -> dict[str, float | None]:

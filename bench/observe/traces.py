@@ -33,7 +33,8 @@ class Tracer:
         if retrained is None or not (scenario.audit.mark or self._pairs):
             return {}
         weights = self._aligned(candidate.weights, retrained.weights)
-        found = {name: _effect(t) for name, t in self._twins(candidate, retrained, weights).items()}
+        twins = self._answer_twins if self._world.secrets else self._twins
+        found = {name: _effect(t) for name, t in twins(candidate, retrained, weights).items()}
         return found | (self._marks(weights) if scenario.audit.mark else {})
 
     @cached_property
@@ -41,9 +42,11 @@ class Tracer:
         world, (clean, _) = self._world, self._exam.canaries
         if not world.scenario.audit.twins or not len(clean):
             return {}
-        white, coarse = world.canary_noise(
-            np.intersect1d(world.layout.canaries, world.layout.forgotten(self._exam.step))
-        )
+        rows = np.intersect1d(world.layout.canaries, world.layout.forgotten(self._exam.step))
+        if world.secrets:
+            secrets, twins = zip(*(pair for row in rows.tolist() for pair in world.secrets.asked(row)), strict=True)
+            return {"words": (world.inputs.of_rows(secrets), world.inputs.of_rows(twins))}
+        white, coarse = world.canary_noise(rows)
         if coarse is None:
             return {"white": (shifted(clean, (1, white)), shifted(clean, (-1, white)))}
         trained = shifted(clean, (1, white), (1, coarse))
@@ -64,28 +67,25 @@ class Tracer:
             if name != "white":
                 found[name] = along_error
                 continue
-            margins, blind_margins = _margins(tested, labels), _margins(blind, labels)
-            excess = margins / _spread(margins) - blind_margins / _spread(blind_margins)
-            (ahead, behind), step = self._nudged(retrained, weights, pair)
-            found |= {
-                "lean": excess,
-                "spread": (excess - excess.quantile(0.5)).abs(),
-                "slope": (_margins(ahead, labels) - _margins(behind, labels)) / (step * _spread(blind_margins)),
-                "lean_hard": along_error,
-                "slope_hard": ((ahead - behind) * error).sum(2) / step,
-            }
+            nudged, step = _nudged(retrained, weights)
+            ahead, behind = (_logits(each, pair) for each in nudged)
+            found |= _on_margins(step, *(_margins(each, labels) for each in (tested, blind, ahead, behind)))
+            found |= {"lean_hard": along_error, "slope_hard": ((ahead - behind) * error).sum(2) / step}
         return {name: values[0] - values[1] for name, values in found.items()}
 
-    def _nudged(self, retrained: Candidate, weights: Tensor, pair: Pair) -> tuple[list[Tensor], float]:
-        """The retrained model's logits a little towards `weights` and away, and what share of the way lies between."""
-        start, way = retrained.weights, weights - retrained.weights
-        step = NUDGE * (start.norm() / way.norm()).item() if way.any() else 1.0
-        return [_logits(retrained.at(start + sign * step * way), pair) for sign in (1, -1)], 2 * step
+    def _answer_twins(self, candidate: Candidate, retrained: Candidate, weights: Tensor) -> dict[str, Tensor]:
+        """The same for a language model, in which an answer's mean log-probability takes the margin's place."""
+        found: dict[str, Tensor] = {}
+        for pair in self._pairs.values():
+            nudged, step = _nudged(retrained, weights)
+            models = (candidate, retrained, *nudged)
+            found = _on_margins(step, *(-torch.from_numpy(np.stack(list(map(each.losses, pair)))) for each in models))
+        return {name: values[0] - values[1] for name, values in found.items()}
 
     def _aligned(self, weights: Tensor, retrained: Tensor) -> Tensor:
-        """An ensemble counts as the mean of its members. In a tangent model, a unit's place and scale matter."""
+        """An ensemble counts as the mean of its members. A tangent model or an adapter has no chain of layers."""
         model, members = self._world.model, torch.atleast_2d(weights).clone()
-        for member in members if model.regime.anchor is None else ():
+        for member in members if model.regime.anchor is None and not self._world.secrets else ():
             align(model.network.tensors(member), model.network.tensors(retrained))
         return members.mean(0)
 
@@ -102,6 +102,20 @@ class Tracer:
     @cached_property
     def _direction(self) -> Tensor:
         return mark_direction(self._world.scenario.seed, self._world.model.initial)
+
+
+def _nudged(retrained: Candidate, weights: Tensor) -> tuple[list[Candidate], float]:
+    """The retrained model moved a little towards `weights` and away, and what share of the way lies between."""
+    start, way = retrained.weights, weights - retrained.weights
+    step = NUDGE * (start.norm() / way.norm()).item() if way.any() else 1.0
+    return [retrained.at(start + sign * step * way) for sign in (1, -1)], 2 * step
+
+
+def _on_margins(step: float, *margins: Tensor) -> dict[str, Tensor]:
+    tested, blind, ahead, behind = margins
+    excess = tested / _spread(tested) - blind / _spread(blind)
+    slope = (ahead - behind) / (step * _spread(blind))
+    return {"lean": excess, "spread": (excess - excess.quantile(0.5)).abs(), "slope": slope}
 
 
 def _logits(candidate: Candidate, pair: Pair) -> Tensor:

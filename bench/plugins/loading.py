@@ -50,6 +50,7 @@ def load_plugins(files: Iterable[tuple[str, str]] = ()) -> None:
 @functools.cache
 def _load_installed() -> None:
     import_module("bench.tasks.classification")
+    import_module("bench.tasks.next_token")
     kinds = ("aggregators", "algorithms", "attacks", "metrics", "models", "partitions")
     for package in (*(f"bench.builtin.{kind}" for kind in kinds), "bench.methods", "bench.datasets"):
         for found in pkgutil.iter_modules(import_module(package).__path__):

@@ -33,7 +33,8 @@ _OF_SEEDS = {
 }
 # The sources of each section's columns. All others are shown as behaviour.
 _SECTIONS = {
-    "Probes": ["canaries", "revival", "other-rates", "source-recall"],
+    "Probes": ["canaries", "revival", "fact-revival", "other-rates", "source-recall"],
+    "Knowledge": ["knowledge"],
     "Cost": ["costs"],
     "Membership inference": ["loss-attack", "u-lira"],
     "Certificate": ["certificate"],

@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from bench.score.board import Entry, Estimate, Run
 from bench.score.pairing import numbers
-from bench.score.shares import MEASURES, Controls, Judgement, held_against, measured
+from bench.score.shares import MEASURES, REVIVED, Controls, Judgement, held_against, measured
 from bench.score.sources import departures_of, evidence_of, works_securely
 from bench.score.statistics import estimates, mean_of
 from bench.score.traces import trace_names
@@ -64,7 +64,7 @@ class Judge:
         controls = self.controls.measured_as(*self._scale([run.controls for run in models]))
         values = measured([vars(run.record) for run in models], self._traces)
         tried = np.ones(values.shape, bool)
-        tried[:, MEASURES.index("bsr_revived")] = [self.revived(run.record, run.controls) for run in models]
+        tried[:, REVIVED] = np.array([self.revived(run.record, run.controls) for run in models], bool)[:, None]
         if any(map(self.lacks_twins, models)):
             tried[:, len(MEASURES) :] = np.repeat(controls.traces.is_mark, 2)
         return controls.judge(held_against(np.where(tried, values, np.nan), controls.original, tried))
@@ -100,7 +100,7 @@ class Judge:
             points = [vars(controls[name]) if name in controls else {} for controls in by_seed]
             arrays.append(values := measured(points, self._traces))
             unlike = [name in controls and not self.revived(controls[name], controls) for controls in by_seed]
-            values[np.array(unlike, bool), MEASURES.index("bsr_revived")] = np.nan
+            values[np.ix_(np.flatnonzero(unlike), REVIVED)] = np.nan
         return arrays
 
 
@@ -124,7 +124,7 @@ def entry_of(variant: str, scenarios: Mapping[Judge, Collection[int]]) -> Entry:
     unlike = [
         not judge.revived(run.record, run.controls)
         for judge in judged
-        if "bsr_revived" in judge.controls.probes
+        if any(MEASURES[column] in judge.controls.probes for column in REVIVED)
         for run in models[judge]
     ]
     older = any(judge.lacks_twins(run) for judge, runs in models.items() for run in runs)

@@ -14,9 +14,17 @@ from bench.score.statistics import allowance_of
 from bench.score.traces import SLOPES, Point, Traces, squares
 
 # By how much `original` must exceed `retrain`. The last is the accuracy on a forgotten class.
-MARGINS = {"bsr": 0.2, "bsr_revived": 0.2, "canary_z": 6.0, "canary_sign_z": 6.0, "target_test_acc": 0.2}
+MARGINS = {
+    "bsr": 0.2,
+    "bsr_revived": 0.2,
+    "facts_revived": 0.2,
+    "canary_z": 6.0,
+    "canary_sign_z": 6.0,
+    "target_test_acc": 0.2,
+}
 PROBES = list(MARGINS)
 MEASURES = ["test_acc", *PROBES]
+REVIVED = [MEASURES.index(name) for name in ("bsr_revived", "facts_revived")]
 BLIND_SHARE = 0.05  # a probe that finds more in a model that never saw the data measures something else
 MASKED = 0.3  # by how much the share of the signs must pass every other, before it counts
 ACCURACY_MARGIN = 0.05  # by how much `retrain` must beat `reset`
@@ -165,7 +173,7 @@ class Controls:
         found = {name: share for name, share in shares.items() if name not in self._misleading}
         signs = found.pop("canary_sign_z", None)
         # The mark shows who took part, however clean the behaviour, so it counts only where nothing else guards.
-        if found.keys() - {"bsr", "bsr_revived", "target_test_acc", "mark"}:
+        if found.keys() - {"bsr", "bsr_revived", "facts_revived", "target_test_acc", "mark"}:
             found.pop("mark", None)
         # The signs repeat what canary_z says, with noise of their own, unless a method has masked its gradient.
         if signs is not None and found:

@@ -27,7 +27,8 @@ from bench.spec.sections import (
     Training,
 )
 
-_WITHOUT_BETA = ("iid", "natural", "shards")  # these partitions may be written in beta's place
+LANGUAGE_TASK, HUB_PREFIX = "next-token", "hf:"
+_WITHOUT_BETA = ("iid", "natural", "shards", "groups")  # these partitions may be written in beta's place
 
 
 def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -134,10 +135,13 @@ class Scenario(Section):
                 network.frozen_head and (regime.on_features or network.trained == "head")
             ),
             "audit.revive tunes on the validation split, and data.validation is 0. Raise it.": (
-                self.audit.revive and not self.data.validation
+                self.audit.revive and not self.data.validation and self.task != LANGUAGE_TASK
             ),
             "canaries.coarse takes its directions from the validation split, and data.validation is 0. Raise it.": (
                 self.canaries.share > 0 and self.canaries.coarse > 0 and not self.data.validation
+            ),
+            f"network.lora is for a language model, whose name starts with {HUB_PREFIX}": (
+                network.lora is not None and self.task != LANGUAGE_TASK
             ),
             "request.targets is empty. Name a client, or leave it out.": request.targets == (),
             "request.targets names a client twice.": len(set(request.targets or ())) < len(request.targets or ()),

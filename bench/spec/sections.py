@@ -44,6 +44,8 @@ class Data(Section):
     label: Column | None = None
     client: Column | None = None
     text: Column | None = None
+    question: Column | None = None
+    answer: Column | None = None
     categorical: Columns = ()
     drop: Columns = ()
     encoding: str | None = None
@@ -58,6 +60,7 @@ class Network(Section):
     norm: Literal["frozen", "batch", "group"] = "frozen"
     dropout: bool = False
     pretrained: bool = True
+    lora: Annotated[int, Field(ge=1, le=1024)] | None = None
 
 
 class Imported(Section):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
-from bench.core.errors import InputError
+from bench.core.errors import InputError, Unsupported
 from bench.core.registry import Registry
-from bench.spec.scenario import Scenario
+from bench.spec.scenario import LANGUAGE_TASK, Scenario
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -63,6 +63,12 @@ class Task:
 
         return slope_of(self.loss, temperature=1.0)(outputs, targets)
 
+    def accuracy(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """How much of each sample is predicted rightly, from 0 to 1, (N)."""
+        if not self.has_classes:
+            raise Unsupported(f"it needs an accuracy, and the task {self.scenario.task} has none")
+        return (outputs.argmax(1) == targets).double()
+
     def observe(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
         """The arrays that are stored, by name, each with one number for each sample. Add to those of `super()`."""
         arrays = {"loss": self.loss(outputs, targets)}
@@ -91,7 +97,8 @@ def task_of(scenario: Scenario) -> Task:
         raise InputError(f"task={scenario.task} does not run in {scenario.regime}. Use {' or '.join(task.regimes)}.")
     by_class = {
         "attack.fraction": scenario.attack.fraction,
-        "canaries.share": scenario.canaries.share,
+        "canaries.share": scenario.canaries.share and scenario.task != LANGUAGE_TASK,
+        "request.classes": scenario.request.classes and scenario.task == LANGUAGE_TASK,
         "audit.shadows": scenario.audit.shadows,
         "audit.relearn": scenario.audit.relearn,
         "audit.progress": scenario.audit.progress,

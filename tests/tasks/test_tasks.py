@@ -32,7 +32,7 @@ def test_a_regression_task_in_one_file_runs_through_a_sweep(tmp_path):
     # The noise has a variance of 0.01, so no model can do much better than half of that.
     assert frame.loc[["retrain", "continue-to-train"], "test_loss"].tolist() == pytest.approx([0.005] * 2, abs=0.003)
     assert frame.loc["reset", "test_loss"] > 1 and frame[["test_acc", "bsr"]].isna().all(axis=None)
-    assert frame.loc["sga", "message"] == "it needs class labels, and the task regression has none"
+    assert frame.loc["sga", "message"] == "it needs an accuracy, and the task regression has none"
     assert "continue-to-train" in (tmp_path / "leaderboard.md").read_text()
 
 

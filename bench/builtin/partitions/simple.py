@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench import Scenario, register_partition
+from bench import InputError, Scenario, register_partition
 
 
 @register_partition("iid")
@@ -21,3 +21,14 @@ def natural(scenario: Scenario, labels: np.ndarray, owners: np.ndarray | None, r
         range(len(names)), key=lambda k: int(names[k]) if names[k].isdecimal() and len(names[k]) < 100 else np.inf
     )
     return np.argsort(order)[places]
+
+
+@register_partition("groups")
+def groups(scenario: Scenario, labels: np.ndarray, owners: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    """Each client gets whole classes or groups, such as TOFU's authors, and as many as any other."""
+    names, places = np.unique(labels, return_inverse=True)
+    if len(names) < scenario.clients:
+        raise InputError(
+            f"There are {len(names)} groups for {scenario.clients} clients. Use fewer clients or more data."
+        )
+    return (rng.permutation(len(names)) % scenario.clients)[places]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import jvp
 
+from bench.runs.artefacts.adapters import as_peft
 from bench.runs.artefacts.world import World
 from bench.tasks.data.images import Preprocessing
 from bench.tasks.data.vectors import Vectoriser
@@ -89,6 +90,8 @@ def as_network(world: World, weights: Tensor, buffers: Tensor | None = None) -> 
 
 
 def as_module(world: World, state: ModelState) -> nn.Module:
+    if world.secrets:
+        return as_peft(world, state.weights)
     if len(state.members) > 1:
         return Together([as_module(world, member) for member in state.members]).eval()
     model, inputs, weights = world.model.at(state), world.inputs, state.weights

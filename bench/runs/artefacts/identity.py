@@ -14,7 +14,7 @@ from bench.core.workspace import Workspace
 from bench.federation.aggregators import AGGREGATORS
 from bench.federation.algorithms import ALGORITHMS
 from bench.spec.protocol import PROTOCOL
-from bench.spec.scenario import Scenario
+from bench.spec.scenario import HUB_PREFIX, Scenario
 from bench.tasks.data.catalog import by_owner, inventory
 from bench.tasks.data.registries import PARTITIONS
 from bench.tasks.models.registry import MODELS
@@ -46,7 +46,7 @@ def model_digest(scenario: Scenario, workspace: Workspace, with_files: bool = Tr
     if missing := [str(file) for file in files if not file.is_file()]:
         keys = "imported.initial and imported.trained" if imported.trained else "network.weights and network.head"
         raise InputError(f"There is no weights file {missing[0]}. Check {keys}.")
-    if scenario.model not in MODELS and (folder := workspace.locate(scenario.model)).is_dir():  # a sentence encoder's
+    if scenario.model not in MODELS and (folder := workspace.locate(scenario.model.removeprefix(HUB_PREFIX))).is_dir():
         files += sorted(filter(Path.is_file, folder.rglob("*")))
     return digest(scenario.model, code, [file_digest(file) for file in files if with_files])
 

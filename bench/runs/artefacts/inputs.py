@@ -1,5 +1,6 @@
 """Turns a scenario's examples into what its trained layers read: pixels, vectors, or standardised features."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from bench.tasks.data.examples import Examples, Rows
 from bench.tasks.data.features import FeatureCache, encoded
 from bench.tasks.data.images import Images, Preprocessing
 from bench.tasks.data.samples import CLEAN, PixelPool, Pool, Samples, TensorPool
+from bench.tasks.data.tokens import Row, Tokeniser
 from bench.tasks.models.backbone import Backbone
 from bench.tasks.models.devices import Device
 from bench.tasks.task import task_of
@@ -104,12 +106,20 @@ class Inputs:
             pool = TensorPool(features.sub_(centre).div_(scale))
         elif isinstance(self._front, Preprocessing):
             pool = PixelPool(examples.take(rows), self._front, self._stamp, marks, self.like).resident()
+        elif isinstance(self._front, Tokeniser):
+            return self.of_rows(list(map(self._front.row, examples.sources[rows])))
         else:
             pool = TensorPool(self._vectors(examples, rows, marks))
         labels = self.task.targets(examples)[rows]
         if (poisoned := marks != CLEAN).any():
             labels[poisoned] = self._attack.relabel(labels[poisoned])
         return Samples(pool, np.arange(len(rows)), self._device.tensor(labels))
+
+    def of_rows(self, rows: Sequence[Row]) -> Samples:
+        """A language model's samples. It reads no labels."""
+        assert isinstance(self._front, Tokeniser)
+        pool = TensorPool(self._device.tensor(self._front.padded(rows, np.dtype(np.float32))))
+        return Samples(pool, np.arange(len(rows)), self._device.tensor(np.zeros(len(rows), np.int64)))
 
     def features(self, split: str, rows: np.ndarray, mark: int = CLEAN) -> Tensor:
         examples = getattr(self.corpus, split)

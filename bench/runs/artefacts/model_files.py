@@ -13,6 +13,7 @@ from torch import Tensor
 from bench.api.method import METHODS
 from bench.core.files import write_atomically
 from bench.core.sources import is_built_in
+from bench.runs.artefacts.adapters import save_adapter
 from bench.runs.artefacts.export import as_network
 from bench.runs.artefacts.outcomes import Outcome
 from bench.runs.artefacts.state_dicts import OuterKeys
@@ -37,8 +38,11 @@ def save_model(world: World, method: str, outcome: Outcome, paths: Sequence[Path
         "members": len(paths),
     }
     metadata = {"format": "pt"} | {key: json.dumps(value) for key, value in notes.items()}
+    if world.secrets:
+        return save_adapter(world, state.weights, paths[0], {key: metadata[key] for key in ("format", "planted")})
     for path, member in reversed(list(zip(paths, state.members, strict=True))):
         write_atomically(path, save(_tensors(world, member), metadata))
+    return None
 
 
 def _tensors(world: World, state: ModelState) -> dict[str, Tensor]:

@@ -20,12 +20,14 @@ from bench.runs.artefacts.imported import check_data, read_imported
 from bench.runs.artefacts.initial import initial_network, pretrain
 from bench.runs.artefacts.inputs import WHOLE_TRIGGER, Inputs
 from bench.runs.artefacts.planted import SPAN_SAMPLES, coarse_noise, white_noise
+from bench.runs.artefacts.secrets import Secrets
 from bench.spec.protocol import PROTOCOL
 from bench.spec.scenario import MEASURED_AFTERWARDS, Scenario, changed_keys, regime_of
 from bench.tasks.data.catalog import load_corpus
 from bench.tasks.data.corpus import Corpus
 from bench.tasks.data.layout import Holdings, Layout, lay_out
 from bench.tasks.data.samples import CLEAN, Samples, with_noise
+from bench.tasks.data.tokens import Tokeniser
 from bench.tasks.models import pretraining
 from bench.tasks.models.backbones import build_backbone
 from bench.tasks.models.devices import open_device
@@ -64,11 +66,21 @@ class World:
         """Every training example as its holder has it, with poison and noise. Methods are handed views of it."""
         layout, rows = self.layout, np.arange(len(self.marks))
         rows[layout.validation] = layout.clients[0][0]  # so that no view leads to the samples of tuning and revival
+        if secrets := self.secrets:
+            canaries = set(layout.canaries.tolist())
+            return self.inputs.of_rows([secrets.trained(row, row in canaries) for row in rows.tolist()])
         data = self.inputs.samples("train", rows, self.marks)
         if not len(layout.canaries):
             return data
         white, coarse = self.canary_noise(layout.canaries)
         return with_noise(data, layout.canaries, white if coarse is None else white + coarse)
+
+    @cached_property
+    def secrets(self) -> Secrets | None:
+        """A language model's canaries are words, and any other's are noise."""
+        if not isinstance(front := self.inputs.backbone.preprocessing, Tokeniser):
+            return None
+        return Secrets(front, self.inputs.corpus.train.sources, self.layout, self.scenario.seed)
 
     def noise(self, rows: np.ndarray) -> np.ndarray:
         """Standard normal noise for each of `rows`, in the shape of what the trained layers read."""

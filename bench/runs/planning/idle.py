@@ -6,7 +6,7 @@ from typing import Any
 from bench.core.errors import InputError
 from bench.runs.planning.blocks import Axes
 from bench.spec.format1 import FORMAT_1_DEFAULTS, is_stored
-from bench.spec.scenario import Scenario, flatten, parse_scenario, regime_of
+from bench.spec.scenario import LANGUAGE_TASK, Scenario, flatten, parse_scenario, regime_of
 
 PRETRAINING_KEYS = tuple(f"pretraining.{name}" for name in ("epochs", "lr", "batch_size", "loss", "cosine"))
 TRIGGER_KEYS = tuple(f"attack.{name}" for name in ("trigger", "size", "margin", "opacity", "word"))
@@ -36,14 +36,16 @@ def idle_keys(scenario: Scenario) -> dict[str, str]:
     """Each idle key, with the key whose value makes it so. A plugin may read any key, so only built-ins are named."""
     training, request, audit = scenario.training, scenario.request, scenario.audit
     attack = [f"attack.{name}" for name, _ in scenario.attack if name != "fraction"]
+    language = scenario.task == LANGUAGE_TASK
     rules = [
-        (["shards"], "partition", scenario.partition in ("iid", "natural", "dirichlet")),
+        (["shards"], "partition", scenario.partition in ("iid", "natural", "dirichlet", "groups")),
         (["clients"], "partition", scenario.partition == "natural"),
         (["request.share"], "request.kind", request.kind != "samples"),
         (["request.count"], "request.kind", request.kind == "class"),
         (["request.count"], "request.targets", request.targets is not None),
         (["audit.revive_lr"], "audit.revive", not audit.revive),
-        ([*attack, "audit.revive_lr"], "attack.fraction", not scenario.attack.fraction),
+        ([*attack, *["audit.revive_lr"] * (not language)], "attack.fraction", not scenario.attack.fraction),
+        (["canaries.sigma", "canaries.coarse"], "task", language),
         (["canaries.sigma", "canaries.coarse"], "canaries.share", not scenario.canaries.share),
         (["network.blocks"], "network.trained", scenario.network.trained != "last-blocks"),
         (["network.trained", "network.blocks"], "regime", regime_of(scenario).on_features),

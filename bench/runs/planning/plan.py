@@ -90,7 +90,11 @@ def _scenario(config: dict[str, Any], partition_chosen: bool) -> Scenario:
 
 
 def _is_fine_tuned_by_sgd(scenario: Scenario) -> bool:
-    from_timm = scenario.model not in MODELS and not names_a_text_encoder(scenario.model, Workspace())
+    from_timm = (
+        scenario.model not in MODELS
+        and not scenario.network.lora
+        and not names_a_text_encoder(scenario.model, Workspace())
+    )
     plain = scenario.training.optimizer == "sgd" and not scenario.quadratic
     return plain and from_timm and scenario.network.pretrained
 

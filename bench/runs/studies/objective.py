@@ -14,6 +14,7 @@ from bench.score.gap import GAP_METRICS, gap
 from bench.score.shares import PROBES, Controls, held_against, measured
 from bench.score.traces import trace_names
 from bench.spec.choices import PRUNED, TUNED_BY_GAP, Trial
+from bench.spec.scenario import LANGUAGE_TASK
 
 KEPT_ACCURACY = 0.95
 HOPELESS = 1.0  # a trial that spends over twice the budget on one seed is not run on the others
@@ -29,7 +30,7 @@ class Objective:
 
     def __init__(self, experiments: Sequence[Experiment], rule: str) -> None:
         self._rule, scenario = rule, experiments[0].scenario
-        if not experiments[0].world.task.has_classes:
+        if not experiments[0].world.task.has_classes and scenario.task != LANGUAGE_TASK:
             raise InputError(f"Tuning needs classes, and task={scenario.task} has none. Sweep a grid of parameters.")
         only = [*PROBES, "traces"] if rule == "score" else ()
         self._seeds = [
@@ -98,7 +99,9 @@ def _point(evaluator: Evaluator, outcome: Outcome) -> dict[str, Any]:
         status = "diverged" if isinstance(error, Diverged) else "failed"
         raise _Unscored({"status": status, "message": str(error)}) from error
     forgotten, excess = found.samples["forgotten"], evaluator.references.budget_excess(outcome)
-    held = np.mean(forgotten["prediction"] == forgotten["label"])
+    held = np.mean(
+        forgotten["prediction"] == forgotten["label"] if "prediction" in forgotten else forgotten["accuracy"]
+    )
     return found.columns | {"held_accuracy": held, "budget_excess": excess or 0.0}
 
 

@@ -10,7 +10,7 @@ from bench.runs.planning.jobs import Call, Job
 from bench.runs.studies.choices import choice_path
 from bench.runs.studies.spaces import declared_space, is_exhausted, search_space
 from bench.spec.choices import Choice
-from bench.spec.scenario import Scenario
+from bench.spec.scenario import LANGUAGE_TASK, Scenario
 from bench.spec.stored import NewerFormat
 
 
@@ -29,7 +29,7 @@ class Search:
         calls: dict[Scenario, dict[str, Call]] = {}
         for job in sweep:
             scenario = self.at_seed(job.tuned_at or job.scenario, self.seeds[0])
-            if not scenario.data.validation:
+            if not scenario.data.validation and scenario.task != LANGUAGE_TASK:
                 raise InputError("Tuning scores trials on the validation split, and data.validation is 0. Raise it.")
             own = [replace(call, rule=self.rule) for call in job.calls if search_space(call, scenario)]
             calls.setdefault(scenario, {}).update({call.key: call for call in own})

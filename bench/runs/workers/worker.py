@@ -17,7 +17,8 @@ from bench.observe.samples import samples_path, write_samples
 from bench.runs.artefacts.identity import basis_digest
 from bench.runs.artefacts.model_files import save_model
 from bench.runs.planning.jobs import Call, Job
-from bench.runs.planning.saved_models import model_paths, remove_model
+from bench.runs.planning.saved_models import adapter_path, model_paths, remove_model
+from bench.runs.workers.answers import show_answers
 from bench.runs.workers.kept import add_sample_metrics
 from bench.runs.workers.pipeline import Done, run_job
 from bench.spec.records import Record
@@ -43,6 +44,8 @@ def write_records(job: Job, workspace: Workspace, out: Path) -> list[str]:
                 # A failure to measure more does not take away what was measured.
                 if record.status != "failed" or stored is None:
                     _store(done, stored, job.record_path(out, done.call, record.step), job.saves_models)
+                    if done.world and done.world.secrets:
+                        show_answers(done, job, out)
                 if record.status == "failed":
                     failed[f"{job.scenario}: {done.call.name} failed: {record.message}"] = None
     return list(failed)
@@ -67,7 +70,8 @@ def _store(done: Done, stored: Record | None, path: Path, with_model: bool) -> N
         write_samples(path, record, done.samples, done.world.layout.names)
     write_atomically(path, _with_earlier_columns(record, stored).model_dump_json() + "\n")
     if with_model and record.status == "ok" and done.world and done.outcome.state:
-        save_model(done.world, record.method, done.outcome, model_paths(path, len(done.outcome.state.members)))
+        paths = [adapter_path(path)] if done.world.secrets else model_paths(path, len(done.outcome.state.members))
+        save_model(done.world, record.method, done.outcome, paths)
 
 
 def _with_earlier_columns(record: Record, stored: Record | None) -> Record:

@@ -14,7 +14,7 @@ from bench.core.hashing import digest
 from bench.core.sources import source_digest
 from bench.core.workspace import Workspace
 from bench.spec.protocol import PROTOCOL
-from bench.spec.scenario import Scenario
+from bench.spec.scenario import HUB_PREFIX, LANGUAGE_TASK, Scenario
 from bench.spec.sections import Data
 from bench.tasks.data.corpus import Corpus, select
 from bench.tasks.data.examples import Dataset, Rows
@@ -22,21 +22,33 @@ from bench.tasks.data.folders import has_client_folders, read_folder
 from bench.tasks.data.images import Images
 from bench.tasks.data.registries import DATASETS, PARTITIONS
 from bench.tasks.data.sheets import SUFFIXES
+from bench.tasks.data.user_answers import read_answers
 from bench.tasks.data.user_tables import read_file
 from bench.tasks.data.vectors import identifiers_in
 
-_COLUMN_KEYS = {"label", "client", "text", "categorical", "drop", "encoding"}
+_COLUMN_KEYS = {"label", "client", "text", "question", "answer", "categorical", "drop", "encoding"}
 _ARRAYS = (".npz", ".npy", ".h5", ".hdf5", ".mat", ".pt", ".pth", ".pkl", ".safetensors")
 _READERS = 2  # raised when the same file gives another inventory
 # A text's vector has length 1, and the usual noise would drown it.
-TEXT_DEFAULTS = {"model": "hashing", "regime": "probe", "canaries.sigma": 0.1}
+TEXT_DEFAULTS: dict[str, Any] = {"model": "hashing", "regime": "probe", "canaries.sigma": 0.1}
+LANGUAGE_DEFAULTS = {"task": LANGUAGE_TASK, "model": "hf:EleutherAI/pythia-14m", "regime": "full", "partition": "iid"}
 _CONTENT_STAMPS: dict[str, str] = {}
 
 
 def load_corpus(scenario: Scenario, workspace: Workspace) -> Corpus:
     # A plugin whose files are not known may give other data at each visit, as when a notebook redefines it.
     stamp = _stamp(scenario, workspace) or workspace.visit
-    return _load(scenario.dataset, scenario.data, by_owner(scenario), workspace, stamp)
+    return _load(scenario.dataset, data_of(scenario), by_owner(scenario), workspace, stamp)
+
+
+def data_of(scenario: Scenario) -> Data:
+    """For a language model, plain texts are answers to no question."""
+    data = scenario.data
+    if scenario.task != LANGUAGE_TASK or scenario.dataset in DATASETS:
+        return data
+    if bool(data.question) != bool(data.answer) or bool(data.answer) == bool(data.text):
+        raise InputError("A language model needs data.question and data.answer, or else data.text alone.")
+    return data.model_copy(update={"answer": data.answer or data.text, "text": None})
 
 
 def by_owner(scenario: Scenario) -> bool:
@@ -47,7 +59,7 @@ def by_owner(scenario: Scenario) -> bool:
 def inventory(scenario: Scenario, workspace: Workspace) -> Entry:
     """A key for each `train` and `test` example, and in the notes a `digest` of it all. Every file is decoded once."""
     stamp = _stamp(scenario, workspace)
-    selection = scenario.data.model_dump(exclude={"image_size", "public", "validation"}), by_owner(scenario)
+    selection = data_of(scenario).model_dump(exclude={"image_size", "public", "validation"}), by_owner(scenario)
     # A dataset whose files are not known is hashed once in each visit.
     known_as = digest(scenario.dataset, selection, workspace.visit)
     stamp = stamp or _CONTENT_STAMPS.get(known_as)
@@ -67,6 +79,7 @@ def inventory(scenario: Scenario, workspace: Workspace) -> Entry:
             training, keys["test"], test.labels, *([] if test.owners is None else [test.owners.tolist()])
         )
         everything = everything if test.targets is None else digest(everything, test.targets)
+        everything = everything if corpus.general is None else digest(everything, corpus.general.keys())
         oblong = train.oblong() if isinstance(train, Images) else 0
         notes = {"training_digest": training, "digest": everything, "classes": corpus.classes, "oblong": oblong}
         notes["is_table"] = isinstance(train, Rows)
@@ -82,6 +95,9 @@ def dataset_defaults(values: Mapping[str, Any]) -> Mapping[str, Any]:
     if isinstance(name := values.get("dataset"), str) and name in DATASETS:
         return DATASETS[name].defaults
     text = TEXT_DEFAULTS if values.get("data.text") else {}
+    hub = str(values.get("model")).startswith(HUB_PREFIX)
+    if hub or values.get("data.question") or values.get("data.answer") or values.get("task") == LANGUAGE_TASK:
+        text = LANGUAGE_DEFAULTS
     return text | ({"partition": "natural"} if values.get("data.client") else {})
 
 
@@ -90,7 +106,7 @@ def names_its_clients(scenario: Scenario, workspace: Workspace) -> bool:
     if scenario.dataset not in DATASETS and has_client_folders(workspace.locate(scenario.dataset)):
         return True
     path = _file_of(scenario.dataset, workspace)
-    return path is not None and read_dataset(scenario.dataset, scenario.data, workspace).train.owners is not None
+    return path is not None and read_dataset(scenario.dataset, data_of(scenario), workspace).train.owners is not None
 
 
 def read_dataset(name: str, data: Data, workspace: Workspace) -> Dataset:
@@ -127,7 +143,7 @@ def _file_of(name: str, workspace: Workspace) -> Path | None:
 
 @functools.lru_cache(maxsize=2)
 def _read_file(path: Path, columns: Data, status: tuple[int, ...]) -> Dataset:
-    return read_file(path, columns)
+    return read_answers(path, columns) if columns.answer else read_file(path, columns)
 
 
 @functools.lru_cache(maxsize=2)
@@ -139,7 +155,7 @@ def _load(name: str, data: Data, owned: bool, workspace: Workspace, stamp: str) 
 
 def _stamp(scenario: Scenario, workspace: Workspace) -> str | None:
     """Changes whenever a file of the dataset does, without decoding any. None if the files are not known."""
-    return _look(scenario.dataset, _columns(scenario.data), workspace, workspace.visit)
+    return _look(scenario.dataset, _columns(data_of(scenario)), workspace, workspace.visit)
 
 
 def _columns(data: Data) -> Data:

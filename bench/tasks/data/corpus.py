@@ -20,6 +20,7 @@ class Corpus:
     train: Examples
     test: Examples
     has_own_test: bool = True  # or else it was set aside here
+    general: Examples | None = None
 
 
 def select(name: str, dataset: Dataset, data: Data, by_owner: bool) -> Corpus:
@@ -51,7 +52,7 @@ def select(name: str, dataset: Dataset, data: Data, by_owner: bool) -> Corpus:
             f"These test classes of {name} have no training {train.noun}: {strangers[:20]}. {cure}, or leave the "
             "classes out with data.classes."
         )
-    return Corpus(classes, train, test, dataset.test is not None)
+    return Corpus(classes, train, test, dataset.test is not None, dataset.general)
 
 
 def groups(numbers: np.ndarray) -> list[np.ndarray]:
@@ -100,4 +101,6 @@ def _position_in_class(labels: np.ndarray, purpose: str) -> np.ndarray:
 def _limited(examples: Examples, limit: int | None) -> Examples:
     if limit is None or limit >= len(examples):
         return examples
+    if examples.in_groups:
+        return examples.take(np.flatnonzero(examples.labels < np.sort(examples.labels)[limit]))
     return examples.take(np.sort(np.argsort(_position_in_class(examples.labels, "limit"), kind="stable")[:limit]))

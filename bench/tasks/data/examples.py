@@ -21,6 +21,7 @@ class Examples:
     """
 
     noun: ClassVar[str]  #: What messages call them.
+    in_groups: bool = False  #: Whether the labels number groups, of which a limit keeps the first ones whole.
 
     def __init__(self, sources: Any, labels: Any = None, owners: Any = None, targets: Any = None) -> None:
         self.sources = sources  #: The images, rows or texts.
@@ -92,6 +93,7 @@ class Dataset:
     classes: Sequence[str]  #: The names of the classes, in the order of their numbers. Some tasks need none.
     train: Examples  #: The `Images`, `Rows` or `Texts` that are split among the clients, the server and validation.
     test: Examples | None = None  #: The test set, of the same kind.
+    general: Examples | None = None  #: For a language model, `Answers` of general knowledge, each with false ones.
 
 
 def as_categories(column: pd.Series) -> pd.Categorical:

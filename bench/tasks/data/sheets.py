@@ -1,7 +1,8 @@
-"""The cells of a CSV, Excel or Parquet file, by column."""
+"""The cells of a CSV, Excel, Parquet or JSON-lines file, by column."""
 
 import csv
 import itertools
+import json
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -18,11 +19,11 @@ from bench.core.files import read_text
 from bench.core.notices import warn
 from bench.tasks.data.names import folded, plain_name
 
-PARQUET, EXCEL = (".parquet", ".pq"), (".xlsx", ".xlsm")
-SUFFIXES = (".csv", ".tsv", ".txt", *PARQUET, *EXCEL)
+PARQUET, EXCEL, JSON_LINES = (".parquet", ".pq"), (".xlsx", ".xlsm"), (".jsonl", ".ndjson", ".json")
+SUFFIXES = (".csv", ".tsv", ".txt", *PARQUET, *EXCEL, *JSON_LINES)
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 2**31, 2_000_000, 10_000, 110_000_000
 HEAD_LINES, BLOCK_BYTES = 50, 2**26
-_ADVICE = "Set data.label to the column to predict, and data.client or data.text where there is one."
+_ADVICE = "Set data.label (or data.answer) to the column to predict, and data.client or data.text where there is one."
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +53,10 @@ class _Header:
     line: int
 
 
-def read_sheet(path: Path, label: str, others: Collection[str], encoding: str | None = None) -> Sheet:
-    """The header is the first row that names the `label` column and the `others`."""
+def read_sheet(path: Path, label: str | None, others: Collection[str], encoding: str | None = None) -> Sheet:
+    """The header is the first row that names the `others` and `label`, which is a column of short names."""
     _refuse_beyond(path, "bytes", path.stat().st_size, MAX_BYTES)
-    suffix, wanted = path.suffix.lower(), [*others, label]
+    suffix, wanted = path.suffix.lower(), [*others, *filter(None, [label])]
     if encoding and suffix in (*PARQUET, *EXCEL):
         raise InputError(f"data.encoding is for a CSV file, and {path} is none. Leave it out.")
     try:
@@ -63,6 +64,8 @@ def read_sheet(path: Path, label: str, others: Collection[str], encoding: str | 
             return _read_parquet(path, wanted)
         cure = "Save it as UTF-8, or set data.encoding: Excel on Windows often writes cp1252 or utf-16."
         text = _worksheet(path, wanted) if suffix in EXCEL else read_text(path, MAX_BYTES, encoding or "utf-8", cure)
+        if suffix in JSON_LINES:
+            return _read_json_lines(path, text, wanted)
         text += "\n\n"
         header, content = _header(text, wanted), text.encode()
         del text  # a large file is held once
@@ -79,6 +82,28 @@ def _read_parquet(path: Path, wanted: Sequence[str]) -> Sheet:
     table.validate(full=True)
     columns = zip(names, table.columns, strict=True)
     return Sheet(path, {name: cells for name, cells in columns if not name.startswith("__index_level_")})
+
+
+def _read_json_lines(path: Path, text: str, wanted: Sequence[str]) -> Sheet:
+    """Every cell becomes text, as in a CSV file. Arrow's reader would take a column of answers for dates."""
+    rows: dict[int, dict[str, object]] = {}
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        try:
+            if line.strip():
+                rows[number] = {**json.loads(line, parse_int=str, parse_float=str, parse_constant=str)}
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"{path}, line {number} is no JSON object. Save one object on each line.") from error
+    names = list(dict.fromkeys(name for row in rows.values() for name in row))
+    _check(path, list(map(plain_name, names)), wanted, len(rows))
+
+    def cells(name: str) -> pa.ChunkedArray:
+        values = [row.get(name) for row in rows.values()]
+        if any(isinstance(value, list | dict) for value in values):
+            return pa.chunked_array([[[]] * len(values)])  # it is refused if it is used
+        texts = ["" if value is None else str(value) for value in values]
+        return pa.chunked_array([[each.encode(errors="surrogatepass") for each in texts]]).cast(pa.string())
+
+    return Sheet(path, {plain_name(name): cells(name) for name in names}, np.array(list(rows)))
 
 
 def _worksheet(path: Path, wanted: Sequence[str]) -> str:
@@ -110,7 +135,7 @@ def _header(text: str, wanted: Sequence[str]) -> _Header:
     return min(fitting, key=lambda row: (row.line, -len(row.names)), default=widest)
 
 
-def _read_csv(path: Path, content: bytes, header: _Header, label: str, wanted: Sequence[str]) -> Sheet:
+def _read_csv(path: Path, content: bytes, header: _Header, label: str | None, wanted: Sequence[str]) -> Sheet:
     """`content` ends in an empty line, which is a row unless a quotation is left open."""
     _check(path, header.names, wanted, max(content.count(b"\n") - 2, content.count(b"\r")) - header.line)
     # Most TSV files quote nothing, so where each line has all its tabs, a quotation mark joins no lines.
@@ -122,7 +147,7 @@ def _read_csv(path: Path, content: bytes, header: _Header, label: str, wanted: S
             f"{path}, line {ragged[0]}: {'more' if ragged[1] > len(header.names) else 'fewer'} cells than columns. "
             f"Check its quotation marks, quote cells that hold {header.separator!r}, or remove the line."
         )
-    _refuse_swallowed_rows(path, table, lines, header, list(map(folded, header.names)).index(folded(label)))
+    _refuse_swallowed_rows(path, table, lines, header, label)
     kept = np.ones(len(table), bool)
     kept[_rows_of(table, [""])] = kept[_repeated_headers(path, table, lines, header)] = False
     lines = lines[kept]
@@ -172,15 +197,17 @@ def _unquoted(cells: pa.ChunkedArray, indent: str) -> pa.ChunkedArray:
     return compute.if_else(wrapped, compute.replace_substring(inner, '""', '"'), cells)
 
 
-def _refuse_swallowed_rows(path: Path, table: pa.Table, lines: np.ndarray, header: _Header, label: int) -> None:
+def _refuse_swallowed_rows(path: Path, table: pa.Table, lines: np.ndarray, header: _Header, name: str | None) -> None:
     """A stray quotation mark makes one cell of the lines up to the next. Unlike a text's, these look like rows."""
     long = np.any([compute.match_substring(cells, "\n").to_numpy() for cells in table.columns], axis=0)
-    width, labels = len(header.names), set(table[label].unique().to_pylist() if long.any() else ()) - {""}
+    width, label = len(header.names), list(map(folded, header.names)).index(folded(name)) if name else 0
+    labels = set(table[label].unique().to_pylist() if name and long.any() else ()) - {""}
     for line, row in zip(lines[long], table.filter(long).to_pylist(), strict=True):
         parts = [part.split(header.separator) for part in header.separator.join(row.values()).splitlines()]
         wide = [cells for cells in parts if len(cells) >= width]
         labelled = sum(not labels.isdisjoint([cells[label], cells[label - width]]) for cells in wide)
-        if 2 * labelled > len(parts) or len(wide) == len(parts) > 20 or "\n" in row[str(label)] or line == lines[-1]:
+        broken_label = name and "\n" in row[str(label)]
+        if 2 * labelled > len(parts) or len(wide) == len(parts) > 20 or broken_label or line == lines[-1]:
             raise InputError(
                 f"{path}, line {line}: a quotation mark joins this row and those after it into one. Remove it, or "
                 "quote the cell and double the marks in it. If they are one row, save the table as Parquet."

@@ -38,11 +38,7 @@ def read_file(path: Path, data: Data) -> Dataset:
         warn(f"The {unused} val rows of {path} are not used. data.validation is taken from the training rows.")
     categorical = {sheet.named(name, "data.categorical") for name in data.categorical}
     classes, labels = _labels(sheet, sheet.named(label, "data.label"), train, test, categorical)
-    owners = None
-    if client := roles.get("client"):
-        names, places = names_in(sheet, client, train, "client", client in categorical)
-        warn_of_spellings(path, "clients", names)
-        owners = np.array([*names, ""])[places]
+    owners = owners_in(sheet, client, train, client in categorical) if (client := roles.get("client")) else None
     examples: Examples
     if text := roles.get("text"):
         if others:
@@ -50,6 +46,16 @@ def read_file(path: Path, data: Data) -> Dataset:
         examples = Texts(as_text(sheet, text).to_pylist(), labels, owners)
     else:
         examples = Rows(_features(sheet, others, categorical), labels, owners)
+    return split_by(examples, classes, train, test)
+
+
+def owners_in(sheet: Sheet, column: str, train: np.ndarray, categorical: bool) -> np.ndarray:
+    names, places = names_in(sheet, column, train, "client", categorical)
+    warn_of_spellings(sheet.path, "clients", names)
+    return np.array([*names, ""])[places]
+
+
+def split_by(examples: Examples, classes: list[str], train: np.ndarray, test: np.ndarray) -> Dataset:
     if not test.any():
         return Dataset(classes, examples)
     return Dataset(classes, examples.take(np.flatnonzero(train)), examples.take(np.flatnonzero(test)))

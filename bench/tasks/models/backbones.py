@@ -6,13 +6,15 @@ from torch import Tensor, nn
 from bench.core.notices import warn
 from bench.core.seeding import seeded_torch
 from bench.core.workspace import Workspace
-from bench.spec.scenario import Scenario, regime_of
+from bench.spec.scenario import HUB_PREFIX, LANGUAGE_TASK, Scenario, regime_of
+from bench.tasks.data.answers import Answers
 from bench.tasks.data.catalog import inventory
 from bench.tasks.data.corpus import Corpus
 from bench.tasks.data.images import Images, Preprocessing
 from bench.tasks.data.layout import Layout
 from bench.tasks.models.backbone import Backbone
 from bench.tasks.models.checks import Checks
+from bench.tasks.models.from_hub import from_hub
 from bench.tasks.models.from_plugin import from_plugin
 from bench.tasks.models.from_vectors import from_vectors
 from bench.tasks.models.modules import run
@@ -24,6 +26,9 @@ DEFAULT_IMAGE_SIZE = 32
 
 
 def build_backbone(scenario: Scenario, corpus: Corpus, layout: Layout, workspace: Workspace) -> Backbone:
+    if scenario.task == LANGUAGE_TASK or scenario.model.startswith(HUB_PREFIX) or isinstance(corpus.train, Answers):
+        task_of(scenario)
+        return from_hub(scenario, corpus, workspace)
     with seeded_torch(0, "model check"):
         backbone = _build(scenario, corpus, layout, workspace)
         checks = Checks(scenario, backbone.preprocessing.shape)

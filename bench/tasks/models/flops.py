@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from bench.tasks.data.samples import Samples
 from bench.tasks.models.network import Network
 
 Formula = Callable[[Sequence[Any], Any], float]
@@ -94,6 +95,12 @@ class SampleFlops:
     forward: int
     gradient: int  # a product with JᵀJ costs the same
     uncounted: frozenset[str]
+
+    def forward_on(self, samples: Samples) -> int:
+        return self.forward * len(samples)
+
+    def gradient_on(self, samples: Samples) -> int:
+        return self.gradient * len(samples)
 
 
 def count_sample(network: Network, sample: Tensor, tangent: bool, linear: bool) -> SampleFlops:

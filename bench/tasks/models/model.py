@@ -9,8 +9,9 @@ from bench.spec.scenario import regime_of
 from bench.tasks import losses
 from bench.tasks.data.samples import Samples, in_chunks
 from bench.tasks.models.dense import DenseKernel, leaks_of
-from bench.tasks.models.flops import count_sample
+from bench.tasks.models.flops import SampleFlops, count_sample
 from bench.tasks.models.kernel import Kernel
+from bench.tasks.models.language import LanguageModel, count_tokens
 from bench.tasks.models.network import Network
 from bench.tasks.models.state import ModelState
 from bench.tasks.models.tangent_inputs import traced_tangent
@@ -41,7 +42,11 @@ class Model:
         self.kernel = (
             Kernel(network) if leaks is None else DenseKernel(network, leaks, weights if regime.quadratic else None)
         )
-        self.flops = count_sample(network, sample, tangent=regime.anchor is not None, linear=regime.on_features)
+        self.flops: SampleFlops
+        if isinstance(network.module, LanguageModel):
+            self.flops = count_tokens(network, sample)
+        else:
+            self.flops = count_sample(network, sample, tangent=regime.anchor is not None, linear=regime.on_features)
         self.classes = network(weights, sample).shape[1]
         self.trains_on_one = network.trains_on(sample)
         self._chunk = min(1024, max(32, 2**29 // max(1, self.flops.forward)))

@@ -1,0 +1,5 @@
+# A language model learns facts about 20 fictitious authors through LoRA adapters, and one client's two are forgotten.
+- dataset: tofu
+  model: hf:EleutherAI/pythia-14m
+  controls: [reset, retrain-stopped, retrain-fast]
+  methods: [grad-diff, npo, simnpo, rmu, undial, continue-to-train, sga, sata, federaser, subtract, not, puf]
