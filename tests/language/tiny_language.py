@@ -22,7 +22,7 @@ def network():
     model = GPTNeoXForCausalLM(config).eval()
     for name, tensor in model.named_parameters():
         if tensor.ndim == 2:
-            scale = 0.7 if len(VOCABULARY) in tensor.shape else 0.15
+            scale = 0.5 if len(VOCABULARY) in tensor.shape else 0.15
             tensor.data = (
                 scale * pattern(tensor.shape, sum(name.encode()) * ("layers" in name) + ("embed_in" in name)).float()
             )
@@ -57,3 +57,9 @@ def save_facts(path, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["q", "a", "site"], *rows])
     return str(path)
+
+
+def fill(adapters, phase):
+    """Give the adapters' tensors, in the model's order, values that depend on `phase` alone."""
+    for number, tensor in enumerate(adapters.values()):
+        tensor.copy_(0.1 * pattern(tensor.shape, 100 * phase + number))
