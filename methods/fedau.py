@@ -75,7 +75,7 @@ class FedAu(Method):
     needs_classes = True
     regimes = ("full", "probe")
     secure_aggregation = False
-    provenance = Provenance("Gu et al., IJCAI 2024", "hand", "gu2024fedau", {"rounds": 0})
+    provenance = Provenance("Gu et al., IJCAI 2024", "third-party", "gu2024fedau", {"rounds": 0})
 
     epochs: PositiveInt  # passes over the batches of one round
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.9  # the auxiliary head's share. A class request subtracts it whole

@@ -29,7 +29,7 @@ class MoDe(Method):
     needs = ("target", "retained")
     needs_classes = True
     secure_aggregation = True
-    provenance = Provenance("Zhao et al., IEEE Internet of Things Journal 2024", "hand", "zhao2024mode")
+    provenance = Provenance("Zhao et al., IEEE Internet of Things Journal 2024", "third-party", "zhao2024mode")
 
     rounds: PositiveInt
     guidance_rounds: NonNegativeInt = 0  # further rounds, in which the second model rests

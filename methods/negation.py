@@ -19,7 +19,7 @@ class Negation(ContinueToTrain):
     """The server negates the first layer's weights; then rounds on the retained clients."""
 
     secure_aggregation = True
-    provenance = Provenance("Khalil et al., CVPR 2025", "hand", "khalil2025not")
+    provenance = Provenance("Khalil et al., CVPR 2025", "third-party", "khalil2025not")
 
     def unranked(self, scenario: Scenario) -> str | None:
         if scenario.regime == "full":

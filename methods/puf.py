@@ -22,7 +22,7 @@ class Puf(Method):
 
     needs = ("target", "retained")
     secure_aggregation = False
-    provenance = Provenance("Mora et al., IEEE Transactions on Big Data", "hand", "mora2025puf")
+    provenance = Provenance("Mora et al., IEEE Transactions on Big Data", "code", "mora2025puf")
 
     rounds: NonNegativeInt
     mode: Literal["special", "regular"] = "special"  # in a regular round the retained clients train too

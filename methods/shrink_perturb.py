@@ -23,7 +23,7 @@ class ShrinkPerturb(ContinueToTrain):
 
     regimes = ("full", "probe")
     secure_aggregation = True
-    provenance = Provenance("Ash and Adams, NeurIPS 2020", "hand", "ash2020warm")
+    provenance = Provenance("Ash and Adams, NeurIPS 2020", "code", "ash2020warm")
 
     shrink: Annotated[float, Field(ge=0, le=1)] = 0.4
     perturb: NonNegativeFloat = 0.1

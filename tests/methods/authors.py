@@ -1,4 +1,4 @@
-"""The input that the authors' code was run on, as a scenario of the harness, and the numbers that it gave."""
+"""The input that outside code was run on, as a scenario of the harness, and the numbers that it gave."""
 
 import json
 from contextlib import ExitStack
@@ -6,10 +6,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
 from bench import Dataset, Images
+from bench.api.method import configure
 from bench.core.workspace import Workspace
 from bench.plugins.loading import load_plugins
 from bench.runs.artefacts.experiment import Experiment
@@ -17,8 +19,10 @@ from bench.runs.artefacts.world import build_world
 from bench.spec.scenario import parse_scenario
 from bench.tasks.data.registries import DATASETS, DatasetPlugin
 from bench.tasks.models.registry import MODELS, ModelPlugin
+from tests.by_hand import assert_same
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "authors"
+TOLERANCE = 1e-5
 load_plugins()
 
 # Full batches, because no two programs shuffle alike. None of the authors has server momentum or our ridge.
@@ -83,3 +87,29 @@ def experiment(changes):
 def in_their_order(experiment, weights):
     """Our flat vector holds matrices transposed."""
     return torch.cat([tensor.flatten() for tensor in experiment.world.model.network.tensors(weights).values()])
+
+
+def runs(name):
+    own = stored(name)["runs"]
+    return pytest.mark.parametrize("run", own.values(), ids=own)
+
+
+def vector(numbers):
+    return torch.tensor(numbers, dtype=torch.float64)
+
+
+def trained(run):
+    """The run's experiment, which must reach the weights that their unlearning began from."""
+    own = experiment(run["scenario"])
+    weights = in_their_order(own, own.training.trained().model.weights)
+    assert_same(weights, vector(run["trained"]), TOLERANCE / 10)
+    return own
+
+
+def assert_agrees(name, run, experiment=None):
+    experiment, expected = experiment or trained(run), vector(run["unlearned"])
+    for start in (vector(run["trained"]), in_their_order(experiment, experiment.world.model.initial)):
+        assert (expected - start).abs().max() > 1000 * TOLERANCE
+    last = experiment.unlearn(configure(name, experiment.scenario, run["params"]))[-1]
+    assert last.status == "ok", last.message
+    assert_same(in_their_order(experiment, last.state.weights), expected, TOLERANCE)

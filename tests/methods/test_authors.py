@@ -11,42 +11,13 @@ from bench.methods.fedosd import decayed
 from bench.methods.pruning import Pruning
 from tests.by_hand import assert_same
 from tests.methods import authors
-
-TOLERANCE = 1e-5
-
-pytestmark = pytest.mark.usefixtures("stored_plugins")
+from tests.methods.authors import TOLERANCE, assert_agrees, runs, trained, vector
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def stored_plugins():
     with authors.registered():
         yield
-
-
-def runs(name):
-    own = authors.stored(name)["runs"]
-    return pytest.mark.parametrize("run", own.values(), ids=own)
-
-
-def vector(numbers):
-    return torch.tensor(numbers, dtype=torch.float64)
-
-
-def trained(run):
-    """The run's experiment, which must reach the weights that their unlearning began from."""
-    experiment = authors.experiment(run["scenario"])
-    weights = authors.in_their_order(experiment, experiment.training.trained().model.weights)
-    assert_same(weights, vector(run["trained"]), TOLERANCE / 10)
-    return experiment
-
-
-def assert_agrees(name, run, experiment=None):
-    experiment, expected = experiment or trained(run), vector(run["unlearned"])
-    for start in (vector(run["trained"]), authors.in_their_order(experiment, experiment.world.model.initial)):
-        assert (expected - start).abs().max() > 1000 * TOLERANCE
-    last = experiment.unlearn(configure(name, experiment.scenario, run["params"]))[-1]
-    assert last.status == "ok", last.message
-    assert_same(authors.in_their_order(experiment, last.state.weights), expected, TOLERANCE)
 
 
 @runs("f2l2")
