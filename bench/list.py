@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from bench.runs.planning.sweep_file import PRESETS, preset_names
     from bench.spec.records import EVIDENCE
     from bench.tasks.data.registries import DATASETS, PARTITIONS
-    from bench.tasks.models.registry import MODELS, TIMM_NAMES
+    from bench.tasks.models.registry import CLIP_NAMES, MODELS, TIMM_NAMES
     from bench.tasks.task import TASKS
 
     load_plugins(read_plugins(args.plugins))
@@ -36,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     datasets = [[name, summary_of(plugin.load)] for name, plugin in sorted(DATASETS.items.items())]
     print_rows("Datasets", [["Name", "What it is"], *datasets, ["PATH", "A folder of class folders, or a manifest."]])
     models = [[name, summary_of(plugin.build)] for name, plugin in sorted(MODELS.items.items())]
+    models += [[name, f"open_clip's {full}, with a zero-shot head."] for name, full in CLIP_NAMES.items()]
     models += [[name, f"timm's {full}."] for name, full in TIMM_NAMES.items()]
     print_rows("Models", [["Name", "What it is"], *models, ["resnet18, …", "Any timm model."]])
     partitions = {name: plugin.deal for name, plugin in PARTITIONS.items.items()}

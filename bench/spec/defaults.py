@@ -13,8 +13,10 @@ _LINEARIZED = {"pretraining.epochs": 2, "training.rounds": 200, "training.mu": 0
 _PROBE = {"pretraining.head_samples": 2, "training.mu": 0.001, "attack.trigger": "colour"}
 # When the first key is given with this value, the keys on the right have other defaults. Later lines win.
 _BY_VALUE: list[tuple[str, object, dict[str, Any]]] = [
+    ("model", "clip-vit-b16", {"network.frozen_head": True}),  # a zero-shot head, unless nothing else would train
+    ("network.trained", "head", {"network.frozen_head": False}),
     ("regime", "linearized", _QUADRATIC | _LINEARIZED),
-    ("regime", "probe", _QUADRATIC | _PROBE),
+    ("regime", "probe", _QUADRATIC | _PROBE | {"network.frozen_head": False}),
     ("regime", "ntk", {"training.lr": 0.02}),  # from a random start, 0.05 diverges
     ("training.optimizer", "adam", {"training.lr": 1e-3, "training.server_momentum": 0.0}),
     ("training.optimizer", "adamw", {"training.lr": 1e-4, "training.server_momentum": 0.0}),

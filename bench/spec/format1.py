@@ -72,6 +72,7 @@ _LATER_KEYS: dict[str, Any] = {
     "network.norm": "frozen",
     "network.dropout": False,
     "network.pretrained": True,
+    "network.prompt": "a photo of a {}.",
     "imported.initial": None,
     "imported.trained": None,
     "attack.kind": "backdoor",
@@ -101,6 +102,7 @@ _LATER_KEYS: dict[str, Any] = {
     "audit.progress": 0,
     "audit.revive": False,
     "audit.revive_lr": None,
+    "audit.gradients": True,
     "audit.twins": False,
     "audit.mark": 0.0,
 }

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -19,6 +20,12 @@ MAX_ROUNDS = 100_000
 
 def _as_list(value: object) -> object:
     return [value] if isinstance(value, int | str) else value
+
+
+def _with_a_place(prompt: str) -> str:
+    if "{}" not in prompt:
+        raise ValueError("it needs {} where the class's name goes, as in 'a photo of a {}.'")
+    return prompt
 
 
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -58,6 +65,7 @@ class Network(Section):
     norm: Literal["frozen", "batch", "group"] = "frozen"
     dropout: bool = False
     pretrained: bool = True
+    prompt: Annotated[str, AfterValidator(_with_a_place)] = "a photo of a {}."
 
 
 class Imported(Section):
@@ -158,6 +166,7 @@ class Audit(Section):
     progress: Rounds = 0
     revive: bool = True
     revive_lr: PositiveFloat | None = None
+    gradients: bool = True
     twins: bool = True
     mark: Annotated[float, Field(ge=0, le=10)] = 0.3  # it changes training, so it is part of the setting
 

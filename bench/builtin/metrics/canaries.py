@@ -25,7 +25,7 @@ class Canaries(Metric):
 
     @classmethod
     def applies(cls, scenario: Scenario) -> bool:
-        return scenario.canaries.share > 0
+        return scenario.canaries.share > 0 and scenario.audit.gradients
 
     def measure(self, candidate: Candidate) -> dict[str, Tensor | int]:
         samples, noise = self.exam.canaries

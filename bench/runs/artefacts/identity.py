@@ -17,7 +17,7 @@ from bench.spec.protocol import PROTOCOL
 from bench.spec.scenario import Scenario
 from bench.tasks.data.catalog import by_owner, inventory
 from bench.tasks.data.registries import PARTITIONS
-from bench.tasks.models.registry import MODELS
+from bench.tasks.models.registry import CLIP_NAMES, MODELS
 from bench.tasks.models.text_encoders import HASHING, reads_plain_words
 from bench.tasks.task import TASKS
 
@@ -39,7 +39,7 @@ def plugins_digest(scenario: Scenario) -> list[str]:
 
 
 def model_digest(scenario: Scenario, workspace: Workspace, with_files: bool = True) -> str:
-    code = source_digest(MODELS[scenario.model].build) if scenario.model in MODELS else None
+    code = source_digest(MODELS[scenario.model].build) if scenario.model in MODELS else CLIP_NAMES.get(scenario.model)
     network, imported = scenario.network, scenario.imported
     names = network.weights, network.head, imported.initial, imported.trained
     files = [workspace.locate(name) for name in names if name]
@@ -58,9 +58,9 @@ def basis_digest(scenario: Scenario, workspace: Workspace, data: str = "digest")
     With `data="training_digest"` the test set is left out.
     """
     notes = inventory(scenario, workspace).notes
-    # Renaming classes can change which one a request or an attack names, and no label.
+    # Renaming classes can change which one a request or an attack names, or a zero-shot head, and no label.
     named = scenario.request.classes or attack_of(scenario, notes["classes"]).label != scenario.attack.label
-    content = [notes[data], notes["classes"]] if named else notes[data]
+    content = [notes[data], notes["classes"]] if named or scenario.model in CLIP_NAMES else notes[data]
     words = [] if reads_plain_words(scenario, workspace) else [HASHING]
     blind = _public_lacks_classes(scenario, notes["is_table"] or _start_is_fitted(scenario))
     return digest(PROTOCOL, content, model_digest(scenario, workspace), plugins_digest(scenario), *words, *blind)

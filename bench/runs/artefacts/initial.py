@@ -16,6 +16,7 @@ from bench.tasks.data.corpus import groups
 from bench.tasks.models import pretraining
 from bench.tasks.models.devices import Device
 from bench.tasks.models.network import Network
+from bench.tasks.models.prefix import PrefixedNetwork
 
 
 def pretrain(scenario: Scenario, public: np.ndarray, inputs: Inputs, device: Device, workspace: Workspace) -> None:
@@ -63,7 +64,7 @@ def _for_the_head(labels: np.ndarray, per_class: int | None) -> np.ndarray:
     return np.sort(np.concatenate([rows[:per_class] for rows in groups(labels)]))
 
 
-def initial_network(scenario: Scenario, public: np.ndarray, inputs: Inputs) -> Network:
+def initial_network(scenario: Scenario, public: np.ndarray, inputs: Inputs, cached: bool = True) -> Network:
     """A head that is new, or that reads standardised features, is fitted here. With no public split it stays random."""
     backbone, head, regime, choice = inputs.backbone, inputs.backbone.head, regime_of(scenario), scenario.network
     fit = choice.head is None and len(public) > 0 and (regime.on_features or not backbone.has_head)
@@ -84,4 +85,6 @@ def initial_network(scenario: Scenario, public: np.ndarray, inputs: Inputs) -> N
             linear.load_state_dict({"weight": weight, "bias": bias})
             return Network(nn.Sequential(linear), ["0.weight", "0.bias"], head="0")
     trained = backbone.trained_names(scenario)
+    if cached and (split := backbone.split(scenario)):
+        return PrefixedNetwork(backbone.module, trained, backbone.head_name, inputs.cached(split[0]), split[1])
     return Network(backbone.module, trained, choice.norm == "batch", choice.dropout, backbone.head_name)

@@ -4,7 +4,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from bench.api.attack import Attack, has_trigger_for
 from bench.core.errors import InputError
@@ -22,6 +22,7 @@ from bench.tasks.data.images import Images, Preprocessing
 from bench.tasks.data.samples import CLEAN, PixelPool, Pool, Samples, TensorPool
 from bench.tasks.models.backbone import Backbone
 from bench.tasks.models.devices import Device
+from bench.tasks.models.prefix import PrefixCache
 from bench.tasks.task import task_of
 
 WHOLE_TRIGGER = CLEAN + 1  # the marks after it are the trigger's pieces
@@ -117,6 +118,9 @@ class Inputs:
             return self._feature_cache.features(examples, self.keys[split], rows, self._stamp, mark)
         pool = TensorPool(self._vectors(examples, rows, np.full(len(rows), mark)))
         return encoded(self.backbone.encoder(), pool, np.arange(len(rows)))
+
+    def cached(self, prefix: nn.Module) -> PrefixCache:
+        return PrefixCache(prefix, digest(PROTOCOL, self._scenario.model, self._device.rounding), self._workspace.cache)
 
     def _vectors(self, examples: Examples, rows: np.ndarray, marks: np.ndarray) -> Tensor:
         assert not isinstance(self._front, Preprocessing)

@@ -20,7 +20,7 @@ from bench.runs.artefacts.world import World
 from bench.tasks.data.images import Preprocessing
 from bench.tasks.data.vectors import PlainColumns, TableEncoding
 from bench.tasks.data.words import word_pattern
-from bench.tasks.models.registry import TIMM_NAMES
+from bench.tasks.models.registry import CLIP_NAMES, TIMM_NAMES
 from bench.tasks.models.state import ModelState
 from bench.tasks.models.text_encoders import HASHING, HashedWords
 
@@ -93,7 +93,7 @@ def _notes(world: World) -> dict[str, Any]:
     elif isinstance(front, HashedWords):
         inputs = {"text_encoder": HASHING, "token_pattern": word_pattern()}
     return {
-        "model": TIMM_NAMES.get(scenario.model, scenario.model),
+        "model": (TIMM_NAMES | CLIP_NAMES).get(scenario.model, scenario.model),
         "regime": scenario.regime,
         "inputs": inputs,
         "temperature": float(world.model.temperature),

@@ -12,7 +12,7 @@ from bench.core.seeding import seeded_torch
 from bench.spec.scenario import Scenario
 from bench.tasks.data.images import Preprocessing
 from bench.tasks.models.backbone import Backbone
-from bench.tasks.models.registry import MODELS, TIMM_NAMES
+from bench.tasks.models.registry import CLIP_NAMES, MODELS, TIMM_NAMES
 from bench.tasks.models.weight_files import misfit, read_weights, require_keys, without_prefix
 
 Shapes = dict[str, torch.Size]
@@ -26,7 +26,7 @@ class OuterKeys:
         self._inner, shapes = {name: name for name in self._built}, {}
         if scenario.model not in MODELS and not isinstance(backbone.preprocessing, Preprocessing):
             self._inner = {name.removeprefix(f"{backbone.head_name}."): name for name in self._built}
-        elif scenario.model not in MODELS and (shapes := _timm_classifier(scenario, backbone)):
+        elif scenario.model not in {*MODELS.items, *CLIP_NAMES} and (shapes := _timm_classifier(scenario, backbone)):
             encoder = {name.removeprefix("encoder."): name for name in self._built if name.startswith("encoder.")}
             self._inner = encoder | {name: f"head.{name.rpartition('.')[2]}" for name in shapes}
         self._shapes = {key: self._built[inner].shape for key, inner in self._inner.items()} | shapes

@@ -157,7 +157,7 @@ def build_world(scenario: Scenario, workspace: Workspace, fast: bool = True) -> 
     if scenario.pretraining.anchor_only:
         drawn = Network.flatten(map(backbone.module.get_parameter, backbone.trained_names(scenario)))
     pretrain(scenario, layout.public, inputs, device, workspace)
-    network = initial_network(scenario, layout.public, inputs)
+    network = initial_network(scenario, layout.public, inputs, cached=fast)
     public = inputs.samples("train", layout.public)
     sample = public[:1].inputs() if len(public) else inputs.like.new_zeros(1, *inputs.shape)
     model = Model(network, inputs.task, sample, fast, drawn)

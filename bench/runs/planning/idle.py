@@ -7,6 +7,7 @@ from bench.core.errors import InputError
 from bench.runs.planning.blocks import Axes
 from bench.spec.format1 import FORMAT_1_DEFAULTS, is_stored
 from bench.spec.scenario import Scenario, flatten, parse_scenario, regime_of
+from bench.tasks.models.registry import CLIP_NAMES
 
 PRETRAINING_KEYS = tuple(f"pretraining.{name}" for name in ("epochs", "lr", "batch_size", "loss", "cosine"))
 TRIGGER_KEYS = tuple(f"attack.{name}" for name in ("trigger", "size", "margin", "opacity", "word"))
@@ -45,8 +46,10 @@ def idle_keys(scenario: Scenario) -> dict[str, str]:
         (["audit.revive_lr"], "audit.revive", not audit.revive),
         ([*attack, "audit.revive_lr"], "attack.fraction", not scenario.attack.fraction),
         (["canaries.sigma", "canaries.coarse"], "canaries.share", not scenario.canaries.share),
+        (["network.prompt"], "model", scenario.model not in CLIP_NAMES),
+        (["network.prompt"], "network.head", scenario.network.head is not None),
         (["network.blocks"], "network.trained", scenario.network.trained != "last-blocks"),
-        (["network.trained", "network.blocks"], "regime", regime_of(scenario).on_features),
+        (["network.trained", "network.blocks", "network.prompt"], "regime", regime_of(scenario).on_features),
         ([*PRETRAINING_KEYS[1:], "pretraining.anchor_only"], "pretraining.epochs", not scenario.pretraining.epochs),
         ([f"pretraining.{name}" for name, _ in scenario.pretraining], "data.public", not scenario.data.public),
         (["training.weight_decay"], "training.optimizer", training.optimizer != "adamw"),

@@ -101,12 +101,14 @@ class Job:
     def _probed_like_retraining(self, out: Path, basis: str) -> Scenario:
         """The score holds a missing probe against a method, so one that joins a folder gets its controls' probes."""
         asked = self.scenario.audit
-        stored = None if asked.revive and asked.twins else self.still_true(out, Call("retrain"), 1, basis)
+        has_all = asked.revive and asked.twins and asked.gradients
+        stored = None if has_all else self.still_true(out, Call("retrain"), 1, basis)
         if stored is None:
             return self.scenario
         audit = parse_scenario(stored.config).audit
         revival = audit.model_dump(include={"revive", "revive_lr"}) if audit.revive and not asked.revive else {}
-        probed = asked.model_copy(update=revival | {"twins": asked.twins or audit.twins})
+        canaries = {"twins": asked.twins or audit.twins, "gradients": asked.gradients or audit.gradients}
+        probed = asked.model_copy(update=revival | canaries)
         return self.scenario.model_copy(update={"audit": probed})
 
 

@@ -61,8 +61,7 @@ def estimate(jobs: Sequence[Job], workspace: Workspace) -> Needs:
         if scenario.attack.fraction:
             stamped_blank(attack_of(scenario, corpus.classes), corpus, shape)
         number, steps = scenario.precision // 8, scenario.request.steps
-        if regime_of(scenario).on_features:
-            features[key] = 2 * (len(corpus.train) + len(corpus.test)) * width * number
+        features[key] = 2 * (len(corpus.train) + len(corpus.test)) * width * number
         actual = scenario.model_copy(update={"clients": clients})
         recorders = {recorder for call in job.calls for recorder in recorders_of(call.method(scenario), scenario)}
         floats = sum(recorder.expected_floats(actual, parameters) for recorder in recorders)
@@ -111,9 +110,12 @@ def refuse_if_too_large(needs: Needs, out: Path, workspace: Workspace, workers: 
 
 
 def _model_sizes(scenario: Scenario, layout: Layout, workspace: Workspace) -> tuple[int, int, int, tuple[int, ...]]:
-    """The trained numbers, all the numbers of the network, the head's width and the input's shape."""
+    """The trained numbers, all the numbers of the network, those cached for each input, and the input's shape."""
     backbone = build_backbone(scenario, load_corpus(scenario, workspace), layout, workspace)
     read_imported(scenario, backbone, workspace)
     parameters = sum(backbone.module.get_parameter(name).numel() for name in backbone.trained_names(scenario))
     whole = sum(tensor.numel() for tensor in backbone.module.state_dict().values())
-    return parameters, whole, backbone.head.in_features, backbone.preprocessing.shape
+    shape, cached = backbone.preprocessing.shape, backbone.head.in_features if regime_of(scenario).on_features else 0
+    if split := backbone.split(scenario):
+        cached = split[0](backbone.head.weight.new_zeros(1, *shape)).numel()
+    return parameters, whole, cached, shape

@@ -39,6 +39,7 @@ class Search:
         """Of the audits only the probes are kept, and only for the score. The mark is part of the setting."""
         twins = self.rule == "score" and scenario.audit.twins
         audit = {"enabled": True, "revive": False, "twins": twins, "mark": scenario.audit.mark}
+        audit["gradients"] = self.rule != "score" or scenario.audit.gradients
         if self.rule == "score" and scenario.audit.revive:
             audit |= scenario.audit.model_dump(include={"revive", "revive_lr"})
         return Scenario.model_validate({**scenario.setting(), "seed": seed, "audit": audit})

@@ -39,12 +39,12 @@ class FeatureCache:
 
 
 @torch.no_grad()
-def encoded(encoder: nn.Module, pool: Pool, rows: np.ndarray) -> Tensor:
+def encoded(encoder: nn.Module, pool: Pool, rows: np.ndarray, batch: int = BATCH) -> Tensor:
     parts = []
-    for start in range(0, len(rows), BATCH):
-        inputs = pool.inputs(rows[start : start + BATCH])
+    for start in range(0, len(rows), batch):
+        inputs = pool.inputs(rows[start : start + batch])
         # Kernels round differently for other batch sizes, so a short batch is padded.
-        padded = torch.cat([inputs, inputs.new_zeros(BATCH - len(inputs), *inputs.shape[1:])])
+        padded = torch.cat([inputs, inputs.new_zeros(batch - len(inputs), *inputs.shape[1:])])
         parts.append(encoder(padded)[: len(inputs)])
     return torch.cat(parts)
 

@@ -1,5 +1,6 @@
 """A scenario's network with what the harness must know of it: its input, its head and its blocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor, nn
@@ -20,6 +21,8 @@ class Backbone:
     blocks: list[list[str]]  # the parameter names of each block before the head, in order
     head_name: str = "head"
     stops_at_head: bool = False  # whether the head's output is the logits, with nothing after it
+    # Cuts the module before so many last blocks, where the layers up to there may be computed once.
+    halves: Callable[[nn.Module, int], tuple[nn.Module, nn.Module]] | None = None
 
     @property
     def head(self) -> nn.Linear:
@@ -34,6 +37,14 @@ class Backbone:
         module = copied(self.module, shared=self.module.parameters())
         module.set_submodule(self.head_name, _Features() if self.stops_at_head else nn.Identity())
         return _Encoder(module)
+
+    def split(self, scenario: Scenario) -> tuple[nn.Module, nn.Module] | None:
+        """The frozen prefix and the rest, if there is a prefix and it meets the same inputs again."""
+        choice = scenario.network
+        frozen = choice.trained == "last-blocks" and choice.blocks < len(self.blocks)
+        if not (self.halves and frozen) or scenario.training.augment or regime_of(scenario).on_features:
+            return None
+        return self.halves(self.module, choice.blocks)
 
     def trained_names(self, scenario: Scenario) -> list[str]:
         choice = scenario.network

@@ -1,4 +1,4 @@
-"""Builds a scenario's network, from a model plugin, timm or a text encoder, and checks it before any training."""
+"""Builds a scenario's network, from a model plugin, timm, open_clip or a text encoder, and checks it before any training."""
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,7 @@ from bench.tasks.models.checks import Checks
 from bench.tasks.models.from_plugin import from_plugin
 from bench.tasks.models.from_vectors import from_vectors
 from bench.tasks.models.modules import run
-from bench.tasks.models.registry import MODELS
+from bench.tasks.models.registry import CLIP_NAMES, MODELS
 from bench.tasks.models.weight_files import load_weights
 from bench.tasks.task import task_of
 
@@ -52,6 +52,10 @@ def _build(scenario: Scenario, corpus: Corpus, layout: Layout, workspace: Worksp
         return from_vectors(scenario, corpus, layout, workspace, width, file)
     if scenario.model in MODELS:
         return from_plugin(scenario, _plugin_preprocessing(scenario, corpus.train), width, file)
+    if scenario.model in CLIP_NAMES:
+        from bench.tasks.models.from_clip import from_clip  # open_clip is an extra
+
+        return from_clip(scenario, corpus.classes, file)
     from bench.tasks.models.from_timm import from_timm  # importing timm takes seconds
 
     return from_timm(scenario, width, file)

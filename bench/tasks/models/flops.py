@@ -99,7 +99,7 @@ class SampleFlops:
 def count_sample(network: Network, sample: Tensor, tangent: bool, linear: bool) -> SampleFlops:
     uncounted: set[str] = set()
     # What a second sample adds. Products of weights alone, as in spectral norm, are not done for each sample.
-    one, two = (_count(network, torch.cat([sample] * copies), uncounted) for copies in (1, 2))
+    one, two = (_count(network.ordinary(), torch.cat([sample] * copies), uncounted) for copies in (1, 2))
     forward, backward = two[0] - one[0], two[1] - one[1]
     # A tangent, like a backward pass, repeats each product once per operand that depends on the weights.
     # A linear head is its own tangent model.

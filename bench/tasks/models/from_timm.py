@@ -21,7 +21,7 @@ from bench.tasks.models.backbone import Backbone
 from bench.tasks.models.checks import Checks
 from bench.tasks.models.layers import use_group_norm
 from bench.tasks.models.modules import cast
-from bench.tasks.models.registry import MODELS, TIMM_NAMES
+from bench.tasks.models.registry import CLIP_NAMES, MODELS, TIMM_NAMES
 from bench.tasks.models.weight_files import misfit, read_weights, require_keys, without_prefix
 
 CLASSIFIER = re.compile("head|fc|classif|linear|logits|aux", re.IGNORECASE)
@@ -96,7 +96,7 @@ def preprocessing_of(name: str, size: int | None) -> Preprocessing:
 
 def _config(name: str) -> PretrainedCfg:
     if not timm.is_model(name):
-        raise InputError(unknown("model", name, [*MODELS.items, *TIMM_NAMES, *timm.list_models()]))
+        raise InputError(unknown("model", name, [*MODELS.items, *CLIP_NAMES, *TIMM_NAMES, *timm.list_models()]))
     try:
         config = timm.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError as error:  # a known architecture with an unknown tag

@@ -72,6 +72,10 @@ class Network:
     def __call__(self, weights: Tensor, inputs: Tensor, statistics: Statistics | None = None) -> Tensor:
         return call(self.module, {**self.tensors(weights), **(statistics or {})}, self._tied, inputs)
 
+    def ordinary(self) -> "Network":
+        """The same function without any shortcut, as a real client would compute it."""
+        return self
+
     def tangent(self, anchor: Tensor, offset: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """f(x; anchor) and J(x; anchor)·offset. One pass gives both, and the graph of the first."""
         with forward_ad.dual_level():

@@ -1,4 +1,4 @@
-"""The model plugins, and short names for timm's models."""
+"""The model plugins, and short names for the models of timm and open_clip."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from torch import nn
 
 ModelBuilder = Callable[[Any, int], "nn.Module"]
+CLIP_NAMES = {"clip-vit-b16": "ViT-B-16-quickgelu"}
 TIMM_NAMES = {
     "clip-vit-b32": "vit_base_patch32_clip_quickgelu_224.openai",
-    "clip-vit-b16": "vit_base_patch16_clip_quickgelu_224.openai",
     "blip2-vit-g": "eva_giant_patch14_clip_224.laion400m",
 }
 
