@@ -3,7 +3,7 @@
 - &imagenet
   dataset: imagenet
   data.classes: 20
-  model: clip-vit-b32
+  model: clip-vit-b16
   regime: probe
   data.public: 0.1
   grid: &seeds {seed: [0, 1, 2, 3, 4]}

@@ -1,22 +1,22 @@
-# Not run: SATA on CLIP ViT-B/16 with RESISC45 and Cars-196. Needs a GPU, the data and --cache-limit 40.
-# The model, frozen head, AdamW, β and rounds are the paper's. The clients, epochs and step size are our guesses.
-# The paper's head comes from CLIP's text encoder; this one is fitted on the public split unless network.head is set.
-- &resisc
-  dataset: resisc45
+# SATA's experiment on CLIP ViT-B/16, sized for two cores: the last block trains under the frozen zero-shot head.
+# The recipe was chosen from the controls alone, on the validation split of the seeds 1000 and 1001.
+# Stronger noise hides the canaries' content from CLIP, and then leaves a weaker trace.
+- &sata
+  dataset: resisc12
   model: clip-vit-b16
-  clients: 5
-  data.public: 0.1
-  budget: 0.5
-  network.frozen_head: true
+  clients: 6
+  data: {image_size: 112, train_limit: 720, test_limit: 360, public: 0, validation: 0.2}
+  network: {trained: last-blocks, blocks: 1, prompt: "a satellite photo of {}."}
   attack.fraction: 0
-  training.optimizer: adamw
-  training.lr: 1.0e-5
-  training.local_epochs: 1
-  training.batch_size: 32
-  training.rounds: 3
-  after.rounds: 3
-  methods: {sata: null, safa: null, federaser: {interval: 1}}
+  canaries: {share: 1, sigma: 0.05, coarse: 0}
+  training: {optimizer: adamw, lr: 5.0e-5, rounds: 6, local_epochs: 1, batch_size: 32, weighting: equal}
+  audit: {enabled: false, revive: false, gradients: false}
+  budget: 0.5
+  controls: [reset, retrain-fast]
+  methods: [sata, safa, federaser, continue-to-train]
+  tuned_at: {beta: 0.1}
   grid:
-    regime: [ntk, full]
-    beta: [0.5, 0.1, 0.05]
-- {<<: *resisc, dataset: cars196, training.rounds: 10, after.rounds: 5}
+    regime: &regimes [ntk, full]
+    beta: [0.5, 0.05]
+    seed: &seeds [0, 1, 2]
+- {<<: *sata, beta: 0.1, after.rounds: 3, grid: {regime: *regimes, seed: *seeds}}

@@ -5,10 +5,9 @@ from bench.plugins.loading import load_plugins
 from bench.runs.planning.plan import plan
 from bench.runs.planning.sweep_file import preset_names, read_sweep
 from bench.tasks.data.registries import DATASETS
-from bench.tasks.models.registry import MODELS, TIMM_NAMES
+from bench.tasks.models.registry import CLIP_NAMES, MODELS, TIMM_NAMES
 
 load_plugins()
-VIT_TINY = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 SWEEP = """\
 # β as a person would write it
 - training: {lr: 1e-3}
@@ -89,11 +88,11 @@ def test_every_preset_is_valid(name):
     assert {scenario.dataset for scenario in scenarios} <= DATASETS.items.keys()
     assert {scenario.model for scenario in scenarios} <= {
         *MODELS.items,
+        *CLIP_NAMES,
         *TIMM_NAMES,
         "resnet18",
         "hashing",
         "minilm",
-        VIT_TINY,
     }
 
 

@@ -1,4 +1,4 @@
-"""Builds a scenario's network, from a model plugin, timm, open_clip or a text encoder, and checks it before any training."""
+"""Builds a scenario's network, from a plugin, timm, open_clip or a text encoder, and checks it before any training."""
 
 import torch
 from torch import Tensor, nn
