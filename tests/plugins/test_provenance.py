@@ -19,7 +19,7 @@ RANKED = {name: own.provenance for name, own in METHODS.items.items() if is_buil
 def test_the_bibliography_covers_methods_attacks_and_datasets():
     entries = re.findall(r"^% (.*)\n@\w+\{(\w+),", (DOCS / "references.bib").read_text(), re.MULTILINE)
     key_of = {name: key for names, key in entries for name in names.split(", ")}
-    assert len(RANKED) == 30
+    assert len(RANKED) == 35
     assert {name: key_of.get(name) for name in RANKED} == {name: own.key for name, own in RANKED.items()}
     datasets = [name for name, own in DATASETS.items.items() if own.load.__module__.startswith("bench.")]
     attacks = [name for name, own in ATTACKS.items.items() if is_built_in(own)]
