@@ -23,9 +23,9 @@ def harness_rounds(world: World) -> Callable[[int], object]:
     return partial(world.rounds(world.layout.clients).run, world.model.initial)
 
 
-def median_seconds(runs: dict[str, Callable[[], object]]) -> dict[str, float]:
+def median_seconds(runs: dict[str, Callable[[], object]], repeats: int = REPEATS) -> dict[str, float]:
     """The contenders take turns, so that a slow spell of the machine hits them all. The first turn warms up."""
-    turns = [{name: timeit.timeit(run, number=1) for name, run in runs.items()} for _ in range(REPEATS + 1)]
+    turns = [{name: timeit.timeit(run, number=1) for name, run in runs.items()} for _ in range(repeats + 1)]
     return {name: statistics.median(turn[name] for turn in turns[1:]) for name in runs}
 
 

@@ -11,7 +11,7 @@ from bench.core.seeding import stream
 from bench.federation.clients import Client, weighted_mean
 from bench.spec.sections import Training
 from bench.tasks.data.augmentation import crop_and_flip
-from bench.tasks.data.samples import Samples, Schedule
+from bench.tasks.data.samples import Samples, Schedule, in_runs
 from bench.tasks.models.devices import Device
 
 
@@ -53,8 +53,12 @@ class Recipe:
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each step's augmented inputs, and its labels. Without `singles`, a batch of one sample is skipped."""
         crops = stream(self.seed, f"{self.batch_stream} augmentation", index, client.id)
-        for batch in (data[step] for step in steps if singles or len(step) > 1):
-            yield crop_and_flip(batch.inputs(), crops) if self.training.augment else batch.inputs(), batch.labels
+        for part, sizes in in_runs(data, [step for step in steps if singles or len(step) > 1]):
+            inputs = part.inputs()
+            if self.training.augment:
+                inputs = crop_and_flip(inputs, sizes, crops, crop=self.training.augment != "flip")
+            # Copies, so that a network may write to its input while autograd holds another step's.
+            yield from zip(map(Tensor.clone, inputs.split(sizes)), part.labels.split(sizes), strict=True)
 
     def step_size(self, index: int) -> float:
         left = (self.span.stop - index) / (self.anneal * len(self.span)) if index in self.span else 1

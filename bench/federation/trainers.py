@@ -10,14 +10,12 @@ from bench.core.seeding import seeded_torch
 from bench.federation.local import LocalWork, Optimiser
 from bench.federation.recipe import Recipe
 from bench.tasks.data.samples import side_by_side
-from bench.tasks.models.dense import DenseKernel
+from bench.tasks.models.dense import CACHED_WEIGHTS, DenseKernel
 from bench.tasks.models.model import Model
-
-CACHED_WEIGHTS = 2**19
 
 
 def trainer_for(model: Model, recipe: Recipe) -> "GeneralTrainer | BatchedTrainer":
-    batched = isinstance(model.kernel, DenseKernel) and not recipe.training.augment
+    batched = isinstance(model.kernel, DenseKernel) and not recipe.training.augment and not recipe.device.autocasts
     return BatchedTrainer(model, recipe) if batched else GeneralTrainer(model, recipe)
 
 
@@ -47,7 +45,8 @@ class GeneralTrainer:
                     else:
                         value, change = network.tangent(leaf, points[0], inputs)
                         outputs = value + change
-                recipe.device.fabric.backward(value, objective.slope(outputs.detach(), labels) * (1 / len(labels)))
+                pull = objective.slope(outputs.detach().to(leaf.dtype), labels) * (1 / len(labels))
+                recipe.device.fabric.backward(value, pull)
                 assert leaf.grad is not None
                 gradient = leaf.grad[None].add_(points, alpha=strength) if strength else leaf.grad[None]
                 if constant is not None:
@@ -63,7 +62,7 @@ class BatchedTrainer:
     def __init__(self, model: Model, recipe: Recipe) -> None:
         self._kernel, self._training = model.kernel, recipe.training
         # More clients than fit the CPU's cache together are slower. The width changes no number.
-        self.width = min(16, max(2, CACHED_WEIGHTS // len(model.initial))) if model.initial.is_cpu else 16
+        self.width = min(16, max(1, CACHED_WEIGHTS // len(model.initial))) if model.initial.is_cpu else 16
 
     def train(self, local: LocalWork) -> tuple[Tensor, None]:
         objective, anchor, origin = local.objective, local.anchor, local.origin

@@ -21,6 +21,7 @@ from bench.spec.sections import (
     Imported,
     Network,
     OpenAttackKeys,
+    Precision,
     Pretraining,
     Request,
     Section,
@@ -69,7 +70,7 @@ class Scenario(Section):
     shards: PositiveInt = 2  #: Label-sorted shards for each client, in the partition `shards`.
     clients: Annotated[int, Field(ge=1, le=MAX_CLIENTS)] = 10  #: How many clients there are.
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0  #: The source of every random draw.
-    precision: Literal[32, 64] = 32  #: The bits of a floating-point number.
+    precision: Precision = 32  #: The bits of a floating-point number. `bf16` is 32, with local training under autocast.
     data: Data = Data()  #: The `data.` keys: classes, sizes, splits and a table's columns.
     network: Network = Network()  #: The `network.` keys: where the weights come from, and which are trained.
     imported: Imported = Imported()  #: The `imported.` keys: the weights of a federation trained elsewhere.
@@ -120,6 +121,9 @@ class Scenario(Section):
             ),
             "network.norm=batch needs regime=full: a tangent model or a probe keeps its statistics frozen.": (
                 network.norm == "batch" and regime.anchor is not None
+            ),
+            "precision=bf16 needs regime=full: the other regimes rest on small differences between outputs.": (
+                self.precision == "bf16" and regime.anchor is not None
             ),
             "A probe reads features that are computed once, so it takes no training.augment or network.dropout.": (
                 regime.on_features and (training.augment or network.dropout)

@@ -28,6 +28,7 @@ def _with_a_place(prompt: str) -> str:
     return prompt
 
 
+Precision = Literal[32, 64, "bf16"]
 Share = Annotated[float, Field(gt=0, le=1)]
 Portion = Annotated[float, Field(ge=0, le=1)]
 Momentum = Annotated[float, Field(ge=0, lt=1)]
@@ -148,7 +149,7 @@ class Training(Section):
     lr_decay: Share = 1.0
     clients_per_round: PositiveInt | None = None
     weighting: Literal["size", "equal"] = "size"
-    augment: bool = False
+    augment: bool | Literal["flip"] = False
     drop_last: bool = False
     trim: Annotated[float, Field(ge=0, lt=0.5)] = 0.2
     krum_malicious: NonNegativeInt = 0

@@ -164,7 +164,7 @@ def test_each_image_gets_its_own_shift_and_flip():
     padded = functional.pad(image[0], [4] * 4)
     crops = [padded[:, top : top + 16, left : left + 16] for top in range(9) for left in range(9)]
     every = {crop.numpy().tobytes() for own in crops for crop in (own, own.flip(2))}
-    found = crop_and_flip(image.expand(2000, -1, -1, -1), np.random.default_rng(0))
+    found = crop_and_flip(image.expand(2000, -1, -1, -1), [1500, 500], np.random.default_rng(0))
     assert {crop.numpy().tobytes() for crop in found} == every
 
 

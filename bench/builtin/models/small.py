@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from bench import register_model
@@ -44,6 +45,23 @@ def cnn(shape: tuple[int, int, int], classes: int) -> nn.Module:
         nn.LeakyReLU(),
         nn.Linear(64, classes),
     )
+
+
+@register_model("cnn-bn", channels_last=True)
+def cnn_bn(shape: tuple[int, int, int], classes: int) -> nn.Module:
+    """Three 3×3 convolutions of 16, 48 and 96 channels with pooling and BatchNorm. Set network.norm to batch."""
+    from torch import nn
+
+    channels, height, width = shape
+    layers: list[nn.Module] = []
+    for before, after in pairwise((channels, 16, 48, 96)):
+        layers += [
+            nn.Conv2d(before, after, 3, padding=1, bias=False),
+            nn.MaxPool2d(2),
+            nn.BatchNorm2d(after),
+            nn.ReLU(),
+        ]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(96 * (height // 8) * (width // 8), classes))
 
 
 @register_model("mlp-bn")

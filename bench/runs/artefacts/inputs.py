@@ -134,7 +134,7 @@ class Inputs:
 
     def _vectors(self, examples: Examples, rows: np.ndarray, marks: np.ndarray) -> Tensor:
         assert not isinstance(self._front, Preprocessing)
-        values = np.empty((len(rows), *self._front.shape), f"float{self._scenario.precision}")
+        values = np.empty((len(rows), *self._front.shape), f"float{8 * self.like.itemsize}")
         size = max(1024, CHUNK_VALUES // values.shape[1])
         for mark in np.unique(marks).tolist():
             trigger, places = None if mark == CLEAN else partial(self._stamp, mark=mark), np.flatnonzero(marks == mark)

@@ -60,7 +60,7 @@ def estimate(jobs: Sequence[Job], workspace: Workspace) -> Needs:
         parameters, whole, width, shape = sizes[key]
         if scenario.attack.fraction:
             stamped_blank(attack_of(scenario, corpus.classes), corpus, shape)
-        number, steps = scenario.precision // 8, scenario.request.steps
+        number, steps = 8 if scenario.precision == 64 else 4, scenario.request.steps
         features[key] = 2 * (len(corpus.train) + len(corpus.test)) * width * number
         actual = scenario.model_copy(update={"clients": clients})
         recorders = {recorder for call in job.calls for recorder in recorders_of(call.method(scenario), scenario)}

@@ -12,6 +12,7 @@ from bench.core.hashing import digest
 from bench.core.seeding import stream
 from bench.tasks.data.images import Images, Preprocessing
 from bench.tasks.data.samples import CLEAN, PixelPool, Pool, Stamp
+from bench.tasks.products import FastProducts
 
 BATCH = 32
 SHARD = 2048
@@ -45,7 +46,8 @@ def encoded(encoder: nn.Module, pool: Pool, rows: np.ndarray, batch: int = BATCH
         inputs = pool.inputs(rows[start : start + batch])
         # Kernels round differently for other batch sizes, so a short batch is padded.
         padded = torch.cat([inputs, inputs.new_zeros(batch - len(inputs), *inputs.shape[1:])])
-        parts.append(encoder(padded)[: len(inputs)])
+        with FastProducts():
+            parts.append(encoder(padded)[: len(inputs)])
     return torch.cat(parts)
 
 

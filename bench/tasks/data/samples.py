@@ -11,6 +11,7 @@ from torch import Tensor
 from bench.tasks.data.images import Images, Preprocessing, pixels
 
 RESIDENT_BYTES = 2**28
+RUN_BYTES = {True: 2**21, False: 2**27}  # of the inputs that are fetched at once, by whether they are for a CPU
 CLEAN = 0
 Stamp = Callable[
     [np.ndarray, int], np.ndarray
@@ -41,14 +42,14 @@ class PixelPool:
         self._images, self._preprocessing, self._stamp, self._marks = images, preprocessing, stamp, marks
         self._mean, self._std = (like.new_tensor(v).view(-1, 1, 1) for v in (preprocessing.mean, preprocessing.std))
         self._shape = (len(images), *preprocessing.shape)
-        self._kept: np.ndarray | None = None
+        self._kept: TensorPool | None = None
 
     def inputs(self, rows: np.ndarray) -> Tensor:
-        batch = self._pixels(rows) if self._kept is None else self._kept[rows]
-        return torch.from_numpy(batch).to(self._mean).div_(255).sub_(self._mean).div_(self._std)
+        batch = torch.from_numpy(self._pixels(rows)) if self._kept is None else self._kept.inputs(rows)
+        return batch.to(self._mean).div_(255).sub_(self._mean).div_(self._std)
 
     def resident(self) -> Pool:
-        """The fastest form of this pool that fits: tensors on the device, pixels in memory, or files."""
+        """The fastest form of this pool that fits: inputs or else pixels on the device, or files."""
         count, values = self._shape[0], int(np.prod(self._shape))
         chunks = [np.arange(start, min(start + 1024, count)) for start in range(0, count, 1024)]
         if values * 4 <= RESIDENT_BYTES:
@@ -57,9 +58,10 @@ class PixelPool:
                 tensor[rows[0] : rows[-1] + 1] = self.inputs(rows)
             return TensorPool(tensor)
         if values <= RESIDENT_BYTES:
-            self._kept = np.empty(self._shape, np.uint8)
+            kept = np.empty(self._shape, np.uint8)
             for rows in chunks:
-                self._kept[rows] = self._pixels(rows)
+                kept[rows] = self._pixels(rows)
+            self._kept = TensorPool(torch.as_tensor(kept, device=self._mean.device))
         return self
 
     def _pixels(self, rows: np.ndarray) -> np.ndarray:
@@ -78,10 +80,9 @@ class OverlaidPool:
 
     def inputs(self, rows: np.ndarray) -> Tensor:
         inputs = self._base.inputs(rows)
-        for position, row in enumerate(rows.tolist()):
-            if row in self._places:
-                inputs[position] = self._inputs[self._places[row]]
-        return inputs
+        pairs = [(position, self._places[row]) for position, row in enumerate(rows.tolist()) if row in self._places]
+        positions, places = torch.tensor(pairs, dtype=torch.int64, device=inputs.device).view(-1, 2).T
+        return inputs.index_copy_(0, positions, self._inputs[places].to(inputs))
 
 
 class _ShiftedPool:
@@ -150,6 +151,16 @@ def content_of(samples: Samples) -> tuple[Pool, np.ndarray, Tensor]:
 def join(parts: Sequence[Samples]) -> Samples:
     rows = np.concatenate([part._rows for part in parts])
     return Samples(parts[0]._pool, rows, torch.cat([part._labels for part in parts]))
+
+
+def in_runs(data: Samples, steps: Schedule) -> Iterator[tuple[Samples, list[int]]]:
+    """The samples of many steps at once, and each step's number. No single step then waits for the host."""
+    if steps:
+        one = data[:1].inputs()
+        count = max(1, RUN_BYTES[one.is_cpu] // (one.nbytes * len(steps[0])))
+        for start in range(0, len(steps), count):
+            run = steps[start : start + count]
+            yield data[np.concatenate(run)], list(map(len, run))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from bench.tasks.data.samples import Batch, Pool, TensorPool
 from bench.tasks.losses import Slope
 from bench.tasks.models.kernel import Kernel
 from bench.tasks.models.network import Network
+from bench.tasks.products import product
 
+CACHED_WEIGHTS = 2**19  # of the clients that a CPU trains side by side
 KEPT_BYTES = 2**27  # of one pool's activations at the anchor; beyond it they are computed at each step
 Layers = list[tuple[Tensor, Tensor]]  # weight (..., out, in) and bias (..., out)
 
@@ -49,6 +51,7 @@ class DenseKernel(Kernel):
     def __init__(self, network: Network, leaks: list[float], fixed_anchor: Tensor | None) -> None:
         super().__init__(network)
         self._leaks = leaks
+        self._in_turn = (weights := network.weights()).is_cpu and 2 * len(weights) > CACHED_WEIGHTS
         self._fixed_anchor = fixed_anchor
         self._fixed_layers = None if fixed_anchor is None else self._layers(fixed_anchor)
         self._activations: dict[Pool, list[Tensor]] = {}
@@ -71,7 +74,10 @@ class DenseKernel(Kernel):
         pulls = self._backward(forward, self._pull(forward, batch, slope) * batch.shares[..., None])
         targets = point_layers if into is points else self._layers(into)
         for (weight, bias), pull, inputs in zip(targets, pulls, forward.inputs, strict=True):
-            weight.mT.baddbmm_(inputs.mT, pull, beta=keep, alpha=scale)
+            if self._in_turn and len(pull) == 1:
+                (weight if keep == 1 else weight.mul_(keep))[0].T.add_(product(inputs[0].T, pull[0]), alpha=scale)
+            else:
+                weight.mT.baddbmm_(inputs.mT, pull, beta=keep, alpha=scale)
             bias.mul_(keep).add_(pull.sum(1), alpha=scale)
 
     def squared_gradients(self, point: Tensor, anchor: Tensor | None, batch: Batch, slope: Slope) -> Tensor:
@@ -102,17 +108,17 @@ class DenseKernel(Kernel):
         else:
             layers = self._layers(anchor)
             *hidden, value = self._activate(layers, first)
-        change = _affine(point_layers[0], first)
+        change = self._affine(point_layers[0], first)
         for offset, (weight, _), inputs, leak in zip(point_layers[1:], layers[1:], hidden, self._leaks, strict=True):
-            change = _affine(offset, inputs).add_(_gate(change, inputs, leak) @ weight.mT)
+            change = self._affine(offset, inputs).add_(self._times(_gate(change, inputs, leak), weight.mT))
         return _Pass(layers, [first, *hidden], value, change)
 
     def _activate(self, layers: Layers, inputs: Tensor) -> list[Tensor]:
         activations = []
         for layer, leak in zip(layers, self._leaks, strict=False):
-            inputs = functional.leaky_relu_(_affine(layer, inputs), leak)
+            inputs = functional.leaky_relu_(self._affine(layer, inputs), leak)
             activations.append(inputs)
-        return [*activations, _affine(layers[-1], inputs)]
+        return [*activations, self._affine(layers[-1], inputs)]
 
     def _fits(self, pool: TensorPool) -> bool:
         return len(pool.tensor) * sum(bias.nbytes for _, bias in self._fixed_layers or ()) <= KEPT_BYTES
@@ -137,15 +143,20 @@ class DenseKernel(Kernel):
         for (weight, _), inputs, leak in zip(
             forward.layers[:0:-1], forward.inputs[:0:-1], self._leaks[::-1], strict=True
         ):
-            pulls.append(_gate(pulls[-1] @ weight, inputs, leak))
+            pulls.append(_gate(self._times(pulls[-1], weight), inputs, leak))
         return pulls[::-1]
 
+    def _affine(self, layer: tuple[Tensor, Tensor], inputs: Tensor) -> Tensor:
+        return self._times(inputs, layer[0].mT, layer[1])
 
-def _affine(layer: tuple[Tensor, Tensor], inputs: Tensor) -> Tensor:
-    weight, bias = layer
-    if weight.ndim == 2:
-        return functional.linear(inputs, weight, bias)
-    return torch.baddbmm(bias[:, None], inputs, weight.mT)
+    def _times(self, inputs: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+        """The matrix and the bias are shared, or there is one for each client."""
+        if self._in_turn and (matrix.ndim == 2 or len(matrix) == 1):
+            flat = product(inputs.flatten(0, -2), matrix.flatten(0, -2), None if bias is None else bias.flatten())
+            return flat.unflatten(0, inputs.shape[:-1])
+        if bias is None:
+            return inputs @ matrix
+        return functional.linear(inputs, matrix.T, bias) if matrix.ndim == 2 else bias[:, None].baddbmm(inputs, matrix)
 
 
 def _gate(signal: Tensor, activation: Tensor, leak: float) -> Tensor:

@@ -5,22 +5,26 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from bench.core.errors import InputError
+from bench.spec.sections import Precision
+from bench.tasks.models.modules import cast
 
 if TYPE_CHECKING:
     from lightning_fabric import Fabric
+
+_FABRIC_PRECISIONS: dict[Precision, Any] = {32: "32-true", 64: "64-true", "bf16": "bf16-mixed"}
 
 
 @dataclass(frozen=True)
 class Device:
     asked: str  # as given to --device
-    precision: int = 32
+    precision: Precision = 32
 
     @cached_property
     def fabric(self) -> Fabric:
@@ -39,7 +43,7 @@ class Device:
             return Fabric(
                 accelerator=kind,
                 devices=[int(index)] if index else 1,
-                precision="64-true" if self.dtype == torch.float64 else "32-true",
+                precision=_FABRIC_PRECISIONS[self.precision],
                 plugins=[LightningEnvironment()],  # a SLURM job's tasks are separate workers, not one distributed fit
             )
         except Exception as error:  # Fabric has several kinds for a device that is not there
@@ -54,6 +58,10 @@ class Device:
         return dtype_of(self.precision)
 
     @property
+    def autocasts(self) -> bool:
+        return self.precision == "bf16"
+
+    @property
     def name(self) -> str:
         cuda = self.place.type == "cuda"
         kind = torch.cuda.get_device_name(self.place) if cuda else torch.backends.cpu.get_cpu_capability()
@@ -65,18 +73,18 @@ class Device:
         return [self.name, torch.get_num_threads(), torch.__version__]
 
     def take(self, module: nn.Module) -> None:
-        module.to(self.place, self.dtype)
+        cast(module, self.dtype, self.place)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """Floating-point numbers get the precision, and integers stay as they are."""
         return torch.from_numpy(array).to(self.place, self.dtype if array.dtype.kind == "f" else None)
 
 
-def dtype_of(precision: int) -> torch.dtype:
-    return {32: torch.float32, 64: torch.float64}[precision]
+def dtype_of(precision: Precision) -> torch.dtype:
+    return torch.float64 if precision == 64 else torch.float32
 
 
-def open_device(asked: str, precision: int = 32) -> Device:
+def open_device(asked: str, precision: Precision = 32) -> Device:
     """Refuses a device that is not there. A GPU is set to repeat its sums, in full 32-bit precision."""
     device = Device(asked, precision)
     if device.place.type == "cuda":

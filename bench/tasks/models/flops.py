@@ -47,6 +47,7 @@ def _cube(matrix: Tensor) -> int:
 _FORMULAS: dict[str, Formula] = {
     **dict.fromkeys(["mm", "bmm", "mv", "dot", "vdot"], _product(0)),
     **dict.fromkeys(["addmm", "baddbmm", "addbmm", "addmv"], _product(1)),
+    "linear_pointwise": lambda args, out: 2 * args[0].shape[-1] * out.numel(),
     "addr": lambda args, out: 2 * out.numel(),
     "trilinear": _trilinear,
     "convolution": lambda args, out: _convolution(args[0], args[1], out, args[6]),

@@ -74,7 +74,8 @@ def _check_keys(scenario: Scenario, corpus: Corpus) -> None:
     if not scenario.network.lora:
         raise InputError("A language model trains adapters. Set network.lora to their rank, such as 32.")
     others = [f"network.{key}" for key in scenario.network.model_dump(exclude={"lora"}, exclude_defaults=True)]
-    others += ["training.augment"] * scenario.training.augment + ["data.image_size"] * bool(scenario.data.image_size)
+    others += ["training.augment"] * bool(scenario.training.augment)
+    others += ["data.image_size"] * bool(scenario.data.image_size)
     if others := others + ["imported.trained"] * bool(scenario.imported.trained):
         raise InputError(f"{others[0]} does not apply to a language model. Leave it out.")
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from bench.tasks.models.operators import plain_operators
 
@@ -23,12 +23,21 @@ def copied(module: nn.Module, shared: Iterable[nn.Parameter] = ()) -> nn.Module:
     return copy.deepcopy(module, ready)
 
 
-def cast(module: nn.Module, dtype: torch.dtype) -> nn.Module:
-    for layer in module.to(dtype).modules():
+def cast(module: nn.Module, dtype: torch.dtype, device: torch.device | None = None) -> nn.Module:
+    """Also the tensors that a layer keeps as plain attributes, or in a list, tuple or dict, which torch leaves."""
+
+    def moved(tensor: Tensor) -> Tensor:
+        return tensor.to(device, dtype if tensor.is_floating_point() else None)
+
+    for layer in module.to(device, dtype).modules():
         for name, value in vars(layer).items():
-            if isinstance(value, Tensor) and value.is_floating_point():
-                vars(layer)[name] = value.to(dtype)
+            if name not in ("_parameters", "_buffers") and any(map(_is_plain_tensor, tree_leaves(value))):
+                vars(layer)[name] = tree_map_only(_is_plain_tensor, moved, value)
     return module
+
+
+def _is_plain_tensor(value: object) -> bool:
+    return isinstance(value, Tensor) and not isinstance(value, nn.Parameter)
 
 
 def aliases(module: nn.Module) -> dict[str, str]:

@@ -12,6 +12,7 @@ from bench.tasks.data.features import encoded
 from bench.tasks.data.samples import TensorPool
 from bench.tasks.models.modules import call
 from bench.tasks.models.network import Network, Statistics
+from bench.tasks.models.operators import plain_operators
 
 BATCH = 4  # new inputs often come a few at a time, and a short batch is padded
 
@@ -36,7 +37,8 @@ class PrefixCache:
             if shard := self._cache.load(name):
                 self._note(name, shard)
         if new := {key: row for row, key in enumerate(keys) if key not in self._places}:
-            outputs = encoded(self._prefix, TensorPool(inputs), np.array(list(new.values())), BATCH).cpu().numpy()
+            with plain_operators(inputs.dtype):
+                outputs = encoded(self._prefix, TensorPool(inputs), np.array(list(new.values())), BATCH).cpu().numpy()
             name = f"{self._name}-{digest(list(new))}"
             self._note(name, self._cache.save(name, dict(zip(new, outputs, strict=True))))
 

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from bench.tasks.products import product
+
 BLOCK_LOGITS = 2**17  # a block of the vocabulary stays in a CPU's cache while it is exponentiated and used again
 MOST_ROWS = 320
 
@@ -39,7 +41,7 @@ class _InBlocks(torch.autograd.Function):
         wanted = set(blocks.flatten().tolist())
         for number, rows in enumerate(weight.split(width)):
             offsets = None if bias is None else bias[number * width : (number + 1) * width]
-            logits = functional.linear(states, rows, offsets).to(states.dtype)
+            logits = product(states, rows.T, offsets).to(states.dtype)
             if number in wanted:
                 chosen = logits.gather(1, places.clamp(max=len(rows) - 1)).where(blocks == number, chosen)
             before, top = top, top.maximum(logits.amax(1, keepdim=True))
@@ -47,7 +49,7 @@ class _InBlocks(torch.autograd.Function):
             powers, shrink = logits.sub_(top).clamp_(min=-60).exp_(), (before - top).exp()
             total.mul_(shrink).add_(powers.sum(1, keepdim=True))
             if derives:
-                expected.mul_(shrink).add_(powers @ rows)
+                expected.mul_(shrink).add_(product(powers, rows))
         ctx.save_for_backward(states, weight, bias, tokens, weight[tokens] - expected / total if derives else None)
         ctx.mark_non_differentiable(right := (chosen >= top)[:, 0].to(states))
         return (chosen - top - total.log())[:, 0], right
