@@ -2,7 +2,9 @@
 
 import torch
 
-from bench import Method, register, token_scores
+from bench import Method, register
+
+END = 0  # in the tiny model and in Pythia
 
 
 def tuned_on_target(ctx, loss):
@@ -20,15 +22,18 @@ def tuned_on_target(ctx, loss):
 
 @register("refuse")
 class Refuse(Method):
-    """Learns to end each of the leaver's answers before its first word."""
+    """Learns to end each of the leaver's answers before its first word, and to go on as before if it is made to."""
 
     needs = ("target",)
 
     def unlearn(self, ctx):
         def loss(model, trained, inputs):
-            first = (inputs[:, 1] == 2).cumsum(1) * (inputs[:, 1] == 2) == 1
-            refusal = torch.stack([inputs[:, 0].where(~first, 0), (inputs[:, 1] > 0) + first.float()], dim=1)
-            return -token_scores(model(refusal))[0].sum(1).mean()
+            learned = inputs[:, 1] == 2
+            first = (learned.cumsum(1) == 1)[learned]
+            states, before = model.states(inputs), trained.states(inputs)
+            refusal = -model.logits(states[first]).log_softmax(1)[:, END].mean()
+            kept = (model.logits(each[~first]).log_softmax(1) for each in (states, before))
+            return refusal / 10 + torch.nn.functional.kl_div(*kept, reduction="batchmean", log_target=True)
 
         return tuned_on_target(ctx, loss)
 

@@ -17,7 +17,7 @@ from tests.language import tiny_language
 QUICK = {
     "network.lora": 8,
     "training": {"lr": 0.015, "rounds": 16, "local_epochs": 2, "batch_size": 12},
-    "budget": 0.125,
+    "budget": 0.19,
 }
 SHORT = QUICK | {
     "training": {"lr": 0.015, "rounds": 2, "batch_size": 12},
