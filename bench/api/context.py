@@ -14,6 +14,7 @@ from bench.api.model import MeteredModel
 from bench.api.optimizer import RoundOptimizer
 from bench.api.recording import Recording
 from bench.api.session import Session
+from bench.core.checkpoints import Checkpoints
 from bench.core.errors import Undeclared, Unsupported
 from bench.core.seeding import stream
 from bench.federation.algorithms import State, state_of
@@ -40,6 +41,7 @@ class Situation:
     data: Mapping[Client, Samples]  # the forgotten and the retained
     public: Samples
     follow: Follow | None = None  # the harness watches retraining through this
+    checkpoints: Checkpoints | None = None  # only the harness's own controls have them
 
 
 class Context:
@@ -105,7 +107,8 @@ class Context:
 
     def train(self, weights: Tensor, rounds: int, **session: Any) -> Tensor:
         """The weights after ordinary rounds. Takes the options of `session`."""
-        return self._rounds(**session).run(weights, rounds, follow=self._situation.follow)
+        situation = self._situation
+        return self._rounds(**session).run(weights, rounds, follow=situation.follow, checkpoints=situation.checkpoints)
 
     def affordable_rounds(self) -> int:
         """How many rounds with `replay` the budget pays for, given who is drawn in them. It may be 0."""

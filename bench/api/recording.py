@@ -60,7 +60,7 @@ class RecordingWriter:
     def __init__(self, cache: Cache, key: str) -> None:
         self.cost = Cost()
         self._cache, self._key = cache, key
-        self._names: set[str] = set()
+        self._names: dict[str, None] = {}  # a checkpoint holds no set
         self._pending: dict[str, np.ndarray] = {}
         self._flushed_bytes = 0
         self._shards: dict[str, Entry] = {}
@@ -68,7 +68,7 @@ class RecordingWriter:
     def add(self, name: str, tensor: Tensor) -> None:
         if name in self._names:
             raise ValueError(f"{name!r} is already kept; hold changing values in tape.notes until on_end")
-        self._names.add(name)
+        self._names[name] = None
         self._pending[name] = tensor.detach().cpu().numpy().copy()
         self.cost.kept_bytes += tensor.nbytes
         if self.cost.kept_bytes - self._flushed_bytes >= SHARD_BYTES:

@@ -25,6 +25,7 @@ class Tape:
         rounds: Callable[[], Rounds],
         writer: RecordingWriter,
         train: Callable[[Sequence[Client]], Iterator[tuple[int, list[Client], ModelState]]],
+        train_alone: Callable[[], Iterable[Tensor]],
     ) -> None:
         self.model: MeteredModel = MeteredModel(model)  #: The network, for any weights.
         self.initial: Tensor = model.initial.clone()  #: A copy of the initial weights w₀.
@@ -34,7 +35,7 @@ class Tape:
         self.training = model.training  #: The scenario's `training.` keys.
         self.clients: Sequence[Client] = rounds().members  #: All clients of the federation.
         self.notes: dict[Any, Any] = {}  #: Scratch space that lasts from one hook to the next.
-        self._rounds, self._writer, self._train = rounds, writer, train
+        self._rounds, self._writer, self._train, self._train_alone = rounds, writer, train, train_alone
         self._recipe = rounds().recipe
 
     def keep(self, name: str, tensor: Tensor, *, on: Client | None = None) -> None:
@@ -75,7 +76,7 @@ class Tape:
 
     def train_alone(self) -> Iterable[tuple[Client, Tensor]]:
         """Each client's weights after the local steps of the whole training, from w₀ and never aggregated."""
-        return self._received(weights for _, weights in self._rounds().alone(self.training.rounds))
+        return self._received(self._train_alone())
 
     def local_updates(self) -> Iterable[tuple[Client, Tensor]]:
         """Every client's update in one extra round from `weights`."""

@@ -24,6 +24,7 @@ class Entry(Mapping[str, np.ndarray]):
     """An open cache file. Arrays are read on demand, and stay readable if the file is deleted."""
 
     def __init__(self, path: Path) -> None:
+        self.key = path.name.removesuffix(SUFFIX)
         self._file = safe_open(path, framework="np")
         self._names = dict.fromkeys(self._file.keys())
         metadata = self._file.metadata() or {}
@@ -82,6 +83,10 @@ class Cache:
                         raise
                     return existing
                 return Entry(path)  # not before, or the mapping would keep Windows from moving the file
+
+    def remove(self, key: str) -> None:
+        with suppress(PermissionError):  # on Windows it is in use
+            (self.folder / (key + SUFFIX)).unlink(missing_ok=True)
 
     def keys(self, prefix: str) -> list[str]:
         return sorted(path.name.removesuffix(SUFFIX) for path in self.folder.glob(f"{prefix}*{SUFFIX}"))

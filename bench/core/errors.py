@@ -40,8 +40,12 @@ class NotRepeated(Exception):
         return "training did not repeat its cached weights, as happens on another CPU; use an empty --cache-dir"
 
 
+class NoSnapshot(Exception):
+    """A checkpoint cannot hold this exactly. The message names it."""
+
+
 class WorkerLost(Exception):
-    """Workers died again and again, or their scheduler did."""
+    """Workers died again and again, or their scheduler did, or the device of a process that nobody starts again."""
 
 
 class Abandoned(Exception):

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from bench.core.checkpoints import Checkpoints
 from bench.core.errors import Diverged
+from bench.core.snapshots import Attributes
 from bench.federation.aggregators import AGGREGATORS, Round
 from bench.federation.algorithms import ALGORITHMS, Algorithm, State
 from bench.federation.clients import Client, DataOf
 from bench.federation.local import LocalObjective, LocalWork
-from bench.federation.meter import bill, billed_by_formula, on_clients
+from bench.federation.meter import bill, billed_by_formula, on_clients, spent
 from bench.federation.recipe import Recipe
 from bench.federation.secure import at_server, for_a_sum, sealed_rows
 from bench.federation.sharing import trained_once
@@ -48,6 +52,8 @@ class Rounds:
         arguments = recipe.training, self.state, torch.zeros_like(model.initial), recipe.mean
         self._algorithm, self._plain = ALGORITHMS[recipe.training.algorithm](*arguments), Algorithm(*arguments)
         self._aggregator = AGGREGATORS[recipe.training.aggregator](recipe.training, recipe.mean)
+        given = "training", "mean", "_state", "_zero"
+        self._plugins = [Attributes(plugin, given) for plugin in (self._algorithm, self._aggregator)]
         self._trainer = trainer_for(model, recipe)
         self._invited = len(federation or self.members)
         self._contacted: set[Client] = set()
@@ -58,11 +64,12 @@ class Rounds:
     def lr(self) -> float:
         return self.recipe.step_size(self.index)
 
-    def rounds(self, count: int, every: int = 1) -> Iterator[tuple[int, list[Client]]]:
+    def rounds(self, count: int, every: int = 1, after: int = -1) -> Iterator[tuple[int, list[Client]]]:
+        """The rounds up to the index `after` were run before a checkpoint."""
         first, self.next_round = self.next_round, self.next_round + count
         if self.recipe.anneal:
             self.recipe = replace(self.recipe, span=range(first, first + count))
-        for self.index in range(first, first + count, every):
+        for self.index in range(max(first, after + 1), first + count, every):
             self._contacted.clear()
             self._statistics.clear()
             if clients := self.recipe.turns(self.index, self.members):
@@ -141,10 +148,10 @@ class Rounds:
         return stepped
 
     def each(
-        self, weights: Tensor, count: int, watch: Watch | None = None
+        self, weights: Tensor, count: int, watch: Watch | None = None, after: int = -1
     ) -> Iterator[tuple[int, list[Client], Tensor]]:
         """The loop of ordinary rounds, with the weights after each. `watch` may change the updates that are sent."""
-        for index, clients in self.rounds(count):
+        for index, clients in self.rounds(count, after=after):
             with billed_by_formula():
                 updates = self.updates(weights, clients)
                 if watch:
@@ -152,22 +159,34 @@ class Rounds:
                 weights = self.step(weights, self.aggregate(updates, clients))
             yield index, clients, weights
 
-    def run(self, weights: Tensor, count: int, watch: Watch | None = None, follow: Follow | None = None) -> Tensor:
-        last = weights
+    def run(
+        self,
+        weights: Tensor,
+        count: int,
+        watch: Watch | None = None,
+        follow: Follow | None = None,
+        checkpoints: Checkpoints | None = None,
+    ) -> Tensor:
         with billed_by_formula():
-            for index, _, last in self.each(weights, count, watch):
+            start, after = self._resumed(weights, checkpoints)
+            last = start
+            for index, _, last in self.each(start, count, watch, after):
                 if follow:
                     follow(index, self.model.state(last))
+                if checkpoints:
+                    checkpoints.after_round(index, partial(self._snapshot, last))
+            if checkpoints:
+                checkpoints.end(partial(self._snapshot, last.clone()))  # the caller may change what it gets
         return last
 
-    def alone(self, count: int) -> Iterable[tuple[Client, Tensor]]:
+    def alone(self, count: int, checkpoints: Checkpoints | None = None) -> Iterable[tuple[Client, Tensor]]:
         """Each member's weights after taking its turns in `count` rounds from w₀, with no aggregation."""
         model = self.model
         place = {client: k for k, client in enumerate(self.members)}
         objective = LocalObjective(model.slope, model.ridges())
         with billed_by_formula():
-            weights = model.initial.repeat(len(place), 1)
-            for index, clients in self.rounds(count):
+            weights, after = self._resumed(model.initial.repeat(len(place), 1), checkpoints)
+            for index, clients in self.rounds(count, after=after):
                 schedules = [self.recipe.batches(index, client) for client in clients]
                 for group in self._groups(schedules):
                     together, steps = [clients[k] for k in group], [schedules[k] for k in group]
@@ -176,6 +195,8 @@ class Rounds:
                     data = [self.data_of(client) for client in together]
                     local = LocalWork(index, together, data, steps, start, anchor, self.buffers, objective, self.lr)
                     weights[rows] = self.train_locally(local)[0].add_(start)
+                if checkpoints:
+                    checkpoints.after_round(index, partial(self._snapshot, weights))
         return zip(self.members, weights, strict=True)
 
     def on_server(self, weights: Tensor, data: Samples, epochs: int, lr: float) -> Tensor:
@@ -223,6 +244,31 @@ class Rounds:
         """Set the statistics that these clients send in this round."""
         if statistics is not None:
             self._statistics.update(zip(clients, statistics, strict=True))
+
+    def _snapshot(self, weights: Tensor) -> dict[str, Any]:
+        """All that one round hands to the next. Random streams hand on nothing."""
+        return {
+            "index": self.index,
+            "model": self.model.state(weights),
+            "velocity": self._velocity,
+            "state": self.state,
+            "plugins": [plugin.snapshot() for plugin in self._plugins],
+            "cost": replace(cost) if (cost := spent()) else None,
+        }
+
+    def _resumed(self, weights: Tensor, checkpoints: Checkpoints | None) -> tuple[Tensor, int]:
+        """The weights to go on from, and the index of the last round that they have behind them."""
+        if not checkpoints or (saved := checkpoints.begin()) is None:
+            return weights, -1
+        self.index, self.buffers, self._velocity = saved["index"], saved["model"].buffers, saved["velocity"]
+        self.model.move_anchor(saved["model"].anchor)
+        self.model.move_buffers(self.buffers)
+        self.state.update(saved["state"])
+        for plugin, held in zip(self._plugins, saved["plugins"], strict=True):
+            plugin.restore(held)
+        if (cost := spent()) and saved["cost"]:
+            vars(cost).update(vars(saved["cost"]))
+        return saved["model"].weights, self.index
 
     def _now(self, purpose: str) -> Round:
         return Round(self.index, self.recipe.seed, f"{self.recipe.batch_stream} {purpose}")

@@ -25,6 +25,12 @@ class Attackers:
         self._marks = {number: mark * len(rows) / len(layout.clients[number]) for number, rows in leaving if mark}
         self._direction = normalize(mark_direction(self._seed, world.model.initial), dim=0) if mark else 0
 
+    def snapshot(self) -> Tensor | None:
+        return self._previous if self._poisoned else None
+
+    def restore(self, snapshot: Tensor | None) -> None:
+        self._previous = snapshot
+
     def __call__(self, index: int, weights: Tensor, clients: list[Client], updates: Tensor) -> None:
         rounds, previous, self._previous = self._rounds, self._previous, weights
         attacking = [client.id in self._poisoned for client in clients]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 
+from bench.core.checkpoints import Part
 from bench.core.hashing import digest
 from bench.federation.meter import spent
 from bench.runs.artefacts.world import World
@@ -35,6 +36,16 @@ class Progress:
             right = sum(int((model.outputs(state.weights, batch).argmax(1) == batch.labels).sum()) for batch in batches)
             point = {"round": index + 1, "test_acc": right / len(self._test)}
             self._seen.setdefault(str(step), []).append(point | ({"flops": cost.flops} if (cost := spent()) else {}))
+
+    def as_part(self) -> dict[str, Part]:
+        """What a checkpoint must hold of it."""
+        return {self._key: self} if self.points is None else {}
+
+    def snapshot(self) -> dict[str, list[Point]]:
+        return {step: list(points) for step, points in self._seen.items()}
+
+    def restore(self, snapshot: dict[str, list[Point]]) -> None:
+        self._seen = {step: list(points) for step, points in snapshot.items()}
 
     def finish(self) -> None:
         self.points = self._world.workspace.cache.save(self._key, {}, self._seen).notes

@@ -1,6 +1,5 @@
 """Retrains a scenario once, and keeps the result in the cache."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,10 +9,8 @@ from bench.runs.artefacts.identity import plugin_digest
 from bench.runs.artefacts.outcomes import Outcome, packed, unpacked
 from bench.runs.artefacts.progress import Progress
 from bench.runs.artefacts.world import World
-from bench.tasks.models.state import ModelState
 
-FollowSteps = Callable[[int, int, ModelState], None]  # a request's number, a round's index, and the model after it
-Unlearn = Callable[[Method, FollowSteps], list[Outcome]]
+Unlearn = Callable[[Method, Progress | None], list[Outcome]]
 
 
 class Retraining:
@@ -30,22 +27,10 @@ class Retraining:
         if self.outcomes is None and (entry := self._cache.load(self.id)) is not None:
             self.outcomes = unpacked(entry, self._world.model.initial.device)
         if self.outcomes is None or (self.progress and self.progress.points is None):
-            self.outcomes = self._watched_run(unlearn)
+            self.outcomes = [replace(outcome, start=None) for outcome in unlearn(self.method, self.progress)]
             if all(outcome.state for outcome in self.outcomes):
                 entry = self._cache.save(self.id, *packed(self.outcomes))
                 self.outcomes = unpacked(entry, self._world.model.initial.device)
                 if self.progress:
                     self.progress.finish()
         return self.outcomes
-
-    def _watched_run(self, unlearn: Unlearn) -> list[Outcome]:
-        watching = [0.0] * self._world.scenario.request.steps
-
-        def follow(step: int, index: int, state: ModelState) -> None:
-            paused = time.perf_counter()
-            if self.progress:
-                self.progress.follow(step, index, state)
-            watching[step - 1] += time.perf_counter() - paused
-
-        outcomes = unlearn(self.method, follow)
-        return [replace(each, start=None, seconds=each.seconds - sum(watching[: each.step])) for each in outcomes]

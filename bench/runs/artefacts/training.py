@@ -1,7 +1,6 @@
 """Trains a scenario's federation once, with recorders watching, and keeps the results in the cache."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,23 +8,20 @@ import torch
 from torch import Tensor
 
 from bench.api.method import Recorder, overrides
-from bench.api.recording import Recording, RecordingWriter
-from bench.api.tape import Tape
+from bench.api.recording import Recording
 from bench.core.cache import Entry
+from bench.core.checkpoints import Checkpoints, Part
 from bench.core.errors import NotRepeated
-from bench.core.footprint import Footprint
 from bench.core.hashing import digest
-from bench.core.notices import warn
-from bench.core.seeding import seeded_torch
 from bench.core.torch_settings import settings_kept
-from bench.federation.algorithms import State
+from bench.federation.aggregators import AGGREGATORS
+from bench.federation.algorithms import ALGORITHMS, State
 from bench.federation.clients import Client
-from bench.federation.meter import metering
 from bench.runs.artefacts.attackers import Attackers
+from bench.runs.artefacts.deck import Deck
 from bench.runs.artefacts.identity import plugin_digest
 from bench.runs.artefacts.progress import Progress
 from bench.runs.artefacts.world import World
-from bench.tasks.data.layout import Holdings
 from bench.tasks.models.state import ModelState
 
 
@@ -35,42 +31,10 @@ class Trained:
     algorithm_state: State
 
 
-class _Deck:
-    """A recorder's tape, with the parts of it that only the harness may touch."""
-
-    def __init__(self, world: World, recorder: Recorder, holdings: Holdings, key: str) -> None:
-        self._world, self._model, self._writer = world, world.model.at(), RecordingWriter(world.workspace.cache, key)
-        self._recorder, self._footprint = recorder, Footprint(recorder)
-        self._guarding = partial(world.workspace.guard.running, type(recorder), recorder.model_dump(mode="json"))
-        self._holdings = holdings
-        self.tape = Tape(self._model, partial(world.rounds, holdings), self._writer, self._train)
-
-    def _train(self, group: Sequence[Client]) -> Iterator[tuple[int, list[Client], ModelState]]:
-        world, numbers = self._world, sorted(client.id for client in group)
-        rounds = world.rounds({number: self._holdings[number] for number in numbers})
-        for index, clients, weights in rounds.each(
-            world.model.initial, world.scenario.training.rounds, Attackers(world, rounds)
-        ):
-            yield index, clients, rounds.model.state(weights)
-
-    @contextmanager
-    def at(self, state: ModelState, purpose: str) -> Iterator[Tape]:
-        self.tape.weights = state.weights.clone()
-        self._model.move_anchor(state.anchor)
-        self._model.move_buffers(state.buffers)
-        with seeded_torch(self._world.scenario.seed, purpose), metering(self._writer.cost), self._guarding():
-            yield self.tape
-
-    def finish(self, hook: Callable[[Tape], None], state: ModelState) -> Recording:
-        with self.at(state, "recorder") as tape:
-            hook(tape)
-        if outside := self._footprint.growth():
-            self._writer.cost.kept_bytes += outside
-            name = type(self._recorder).__name__
-            warn(f"{name} keeps data outside its tape. It is billed, and never cached: use tape.keep or tape.notes.")
-        # The cache holds only the tape, so a method that reads more would find it empty the next time.
-        reusable = not outside and self._recorder.__pydantic_private__ is None
-        return self._writer.finish(state.weights.device, reusable)
+def round_plugins(world: World) -> list[object]:
+    """The plugins that take part in every round, and could carry something of their own from one to the next."""
+    training = world.scenario.training
+    return [ALGORITHMS[training.algorithm], AGGREGATORS[training.aggregator]]
 
 
 class Training:
@@ -112,25 +76,22 @@ class Training:
             if (recording := Recording.load(self._cache, key, self._device)) is not None:
                 self._recordings[recorder] = recording
             else:
-                decks[recorder] = _Deck(self._world, recorder, self._world.layout.clients, key)
+                decks[recorder] = Deck(self._world, recorder, self._world.layout.clients, key)
         if watching := {
             recorder: deck for recorder, deck in decks.items() if overrides(recorder, Recorder, "on_round")
         }:
             self._trained = self._train(watching)
         for recorder, deck in decks.items():
-            trained = self.trained()
-            if recorder not in self._recordings:
-                with self._isolating(recorder):
-                    self._recordings[recorder] = deck.finish(recorder.on_end, trained.model)
+            if recorder not in watching:
+                self._finish(recorder, deck, self.trained())
 
     def refreshed(self, recorder: Recorder, step: int, state: ModelState) -> Recording:
         """A new recording at `state`, by the clients that are still there when request `step` comes."""
         holdings = self._world.layout.retained(step - 1)
         key = f"recording-{digest(self.recording_id(recorder), *state.arrays().values(), list(holdings))}"
-        return _Deck(self._world, recorder, holdings, key).finish(recorder.refresh, state)
+        return Deck(self._world, recorder, holdings, key).finish(recorder.refresh, state)
 
-    @settings_kept()
-    def _train(self, decks: Mapping[Recorder, _Deck]) -> Trained:
+    def _train(self, decks: Mapping[Recorder, Deck]) -> Trained:
         world = self._world
         rounds = world.rounds(world.layout.clients)
         attack = Attackers(world, rounds)
@@ -138,34 +99,42 @@ class Training:
         def watch(index: int, weights: Tensor, clients: list[Client], updates: Tensor) -> None:
             attack(index, weights, clients, updates)
             for recorder, deck in decks.items():
-                if recorder not in self._recordings:
+                if deck.error is None:
                     state, copies = (
                         ModelState(weights, weights, rounds.buffers),
                         rounds.received(updates.clone(), clients),
                     )
-                    with self._isolating(recorder), deck.at(state, f"recorder {index}") as tape:
+                    with deck.isolated(), deck.at(state, f"recorder {index}") as tape:
                         recorder.on_round(tape, index, tuple(clients), copies)
 
+        parts: dict[str, Part] = {"attackers": attack, **{deck.key: deck for deck in decks.values()}}
+        parts |= self.progress.as_part() if self.progress else {}
+        plugins = [*round_plugins(world), world.attack, *decks]
+        checkpoints = Checkpoints(self._cache, self.id, self._device, parts, plugins)
         follow = partial(self.progress.follow, 1) if self.progress else None
-        weights = rounds.run(world.model.initial, world.scenario.training.rounds, watch, follow)
+        with settings_kept():
+            weights = rounds.run(world.model.initial, world.scenario.training.rounds, watch, follow, checkpoints)
         arrays = rounds.model.state(weights).arrays() | {name: t.cpu().numpy() for name, t in rounds.state.items()}
         trained = self._read(self._cache.save(self.id, arrays)) if self._trained is None else self._trained
         if not torch.equal(trained.model.weights, weights):
             # The stored weights stay. What was seen on the way to other ones does not belong to them.
             self._recordings |= dict.fromkeys(decks, NotRepeated())
             self.progress = None
-        elif self.progress:
-            self.progress.finish()
+        else:
+            if self.progress:
+                self.progress.finish()
+            for recorder, deck in decks.items():
+                self._finish(recorder, deck, trained)
+        checkpoints.discard()
         return trained
+
+    def _finish(self, recorder: Recorder, deck: Deck, trained: Trained) -> None:
+        if deck.error is None:
+            with deck.isolated():
+                self._recordings[recorder] = deck.finish(recorder.on_end, trained.model)
+        if deck.error is not None:
+            self._recordings[recorder] = deck.error
 
     def _read(self, entry: Entry) -> Trained:
         state = {name: torch.from_numpy(entry[name]).to(self._device) for name in entry if "/" in name}
         return Trained(ModelState.of(entry, self._device), state)
-
-    @contextmanager
-    def _isolating(self, recorder: Recorder) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            self._world.workspace.guard.contain(error)
-            self._recordings[recorder] = error

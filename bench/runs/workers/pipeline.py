@@ -122,6 +122,7 @@ def _measured(job: Job, basis: str, workspace: Workspace, stored: StillTrue) -> 
                 failure = shared | {"status": outcome.status, "message": outcome.message}
                 record = make_record(scenario, call, outcome.step, basis, failure)
             yield Done(call, outcome, record, world, samples if record.status == "ok" else None)
+        experiment.discard_checkpoints()
 
 
 def _held_to_budget(references: References, outcome: Outcome) -> Outcome:

@@ -62,6 +62,7 @@ class ShadowRuns:
                             for logits, _ in Candidate(self._world.model, outcome.state).blocks(self._samples):
                                 logits.numpy().tofile(file)
                         self._answers[name, outcome.step] += 1
+        shadow.discard_checkpoints()
 
     def _layout(self, swapped: np.ndarray) -> Layout:
         layout, row = self._world.layout, np.arange(len(self._world.inputs.corpus.train))
