@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import torch
 
 import bench
 from bench import submit, sweep, tune, verify
@@ -14,6 +15,15 @@ SMALL = {"training.rounds": 2, "controls": "[]", "audit.enabled": False}
 PLUGIN = """
 import ctypes, logging, os, signal, sys, threading
 from bench import Method, Range, Recorder, register
+
+def break_the_gpu():
+    # As after a device-side assert, the call returns and this process's later CUDA calls raise.
+    import torch
+
+    def synchronize():
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    torch.cuda.is_initialized, torch.cuda.synchronize = lambda: True, synchronize
 
 class Watch(Recorder):
     def on_round(self, tape, index, clients, updates):
@@ -66,6 +76,8 @@ def flags(out, tmp_path):
         ({"recorder": "ctypes.CDLL(None)._exit(0)"}, [], "died twice"),
         ({"recorder": "sys.exit(0)"}, [], "SystemExit"),
         ({"unranked": "1 / 0"}, [], "ZeroDivisionError"),
+        ({"unlearn": "break_the_gpu()"}, [], "the GPU failed .CUDA error: device-side assert"),
+        ({"recorder": "break_the_gpu(); 1 / 0"}, [], "the GPU failed"),
     ],
 )
 def test_it_fails_alone(out, flags, fork, fault, more, words):
@@ -77,6 +89,14 @@ def test_it_fails_alone(out, flags, fork, fault, more, words):
     assert set(frame.drop("faulty")["status"]) == {"ok"}
     assert "continue-to-train" in frame.index
     assert not list(out.glob(".locks/calls-*"))
+
+
+def test_without_workers_a_fault_on_the_gpu_stops_the_sweep_and_fails_no_other_method(out, flags, monkeypatch, capsys):
+    for name in ("is_initialized", "synchronize"):
+        monkeypatch.setattr(torch.cuda, name, getattr(torch.cuda, name))  # so that they are put back
+    assert status_of(sweep, *flags(unlearn="break_the_gpu()"), "continue-to-train") == 1
+    assert "cannot go on, because the GPU failed" in capsys.readouterr().err
+    assert set(bench.load_results(out)["method"]) == {"original", "retrain"}
 
 
 def test_a_trial_that_hangs_fails_and_the_study_goes_on(out, flags, fork, monkeypatch):
@@ -102,7 +122,7 @@ def test_a_submission_whose_method_now_exits_is_not_confirmed(out, flags, fork, 
 def test_a_fault_while_planning_is_bad_input(flags, capsys, fault):
     assert status_of(sweep, *flags(defaults=fault)) == 2
     [line] = capsys.readouterr().err.splitlines()
-    assert "faulty.py, line 15" in line
+    assert "faulty.py, line 24" in line
 
 
 @pytest.mark.parametrize(

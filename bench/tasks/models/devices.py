@@ -77,10 +77,19 @@ def dtype_of(precision: int) -> torch.dtype:
 
 
 def open_device(asked: str, precision: int = 32) -> Device:
-    """Refuses a device that is not there. A GPU is set to repeat its sums, in full 32-bit precision."""
+    """Refuses a device that is not there or cannot start. A GPU is set to repeat its sums, in full 32-bit precision."""
     device = Device(asked, precision)
     if device.place.type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)  # a few backward passes have no such form
         torch.backends.cudnn.benchmark = torch.backends.cudnn.allow_tf32 = False
+        try:  # a GPU can be listed and still be taken, or too old for this torch. cuBLAS and cuDNN load on first use.
+            torch.cuda.set_device(device.place)
+            ones = torch.ones(1, 1, 2, 2, device=device.place)
+            nn.functional.conv2d(ones @ ones, ones).item()
+        except Exception as error:
+            raise InputError(
+                f"The GPU {asked!r} is listed, but CUDA cannot start on it: {' '.join(str(error).split())} "
+                "Check its driver and that it is free, or use --device cpu."
+            ) from error
     return device
