@@ -114,6 +114,7 @@ def add_workspace_flags(parser: argparse.ArgumentParser) -> None:
     add("--data-dir", type=Path, metavar="DIR", help="where datasets are found or downloaded (data)")
     add_plugin_flag(parser)
     add("--device", default="cpu", metavar="D", help="cpu, cuda or cuda:N (cpu)")
+    add("--workers", type=positive(int), metavar="N", help="processes on this machine (enough for every core)")
     add("--time-limit", type=positive(float), metavar="SECONDS", help="fail a method that takes longer (no limit)")
     add("--debug", action="store_true", help="run in this process, and let a plugin's exception through")
 
@@ -121,7 +122,12 @@ def add_workspace_flags(parser: argparse.ArgumentParser) -> None:
 def add_running_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=Path, metavar="DIR", help="where results go (results/<preset>)")
-    add("--workers", type=positive(int), metavar="N", help="processes on this machine (one for each core)")
+    add(
+        "--threads",
+        type=positive(int, 1024),
+        metavar="N",
+        help="of each worker (the cores, shared among the scenarios)",
+    )
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers share this file system")
     add("--cache-dir", type=Path, metavar="DIR", help="where weights and features are cached (the user's cache)")
     add("--cache-limit", type=positive(float), default=10.0, metavar="GB", help="the cache's size limit (10)")

@@ -5,7 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from bench.core.notices import say
+from bench.core.torch_settings import settings_kept
 from bench.runs.artefacts.identity import Bases
+from bench.runs.planning.jobs import Job
+from bench.runs.planning.machine import warn_of_other_devices
 from bench.runs.studies.choices import apply_choices
 from bench.runs.workers.citations import renew_citations
 from bench.runs.workers.executors import execute
@@ -26,8 +29,11 @@ def run_jobs(work: Work, tuned: Path | None, selection: str | None) -> bool:
     if left:
         workers = workers_for(options, admit(work, left))
     else:
+        warn_of_other_devices(out, options.device.partition(":")[0])
         say("Nothing is left to run.")
     if options.dry_run:
+        if left:
+            _print_hours(work, left)
         return True
     for job in work.jobs:
         renew_citations(job, out, bases.of(job.scenario))
@@ -42,6 +48,14 @@ def run_jobs(work: Work, tuned: Path | None, selection: str | None) -> bool:
             say(line)
         _report(out)
     return not failures
+
+
+def _print_hours(work: Work, left: list[Job]) -> None:
+    from bench.runs.planning.duration import hours_left
+
+    with settings_kept():
+        if sentences := hours_left(left, replace(work.workspace, device="cpu")):
+            print(sentences)
 
 
 def _report(out: Path) -> None:

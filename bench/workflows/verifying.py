@@ -15,7 +15,7 @@ from bench.runs.studies.submissions import Submission, refuse_chosen_seeds
 from bench.runs.workers.executors import execute
 from bench.spec.records import Record
 from bench.workflows.boards import read_records
-from bench.workflows.work import Options, Work, planned, workers_for
+from bench.workflows.work import Options, Work, crew_to_repeat, planned, workers_for
 
 MAX_SHOWN = 20
 
@@ -58,7 +58,8 @@ def _differences(submission: Submission, work: Work, wanted: Path | None) -> lis
         controls = {name for name, kind in METHODS.items.items() if kind.reference and not kind.rival}
         jobs = [replace(job, calls=tuple(call for call in job.calls if call == chosen or call.name in controls))]
     say("The folder keeps the rules. Computing its records again, with their training and retraining.")
-    inexact, workers = 0, workers_for(work.options, 1)
+    threads = max(Record.read(path).threads or 1 for _, _, path in runs.values())
+    inexact, workers = 0, workers_for(work.options, crew_to_repeat(work, jobs, threads))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         workspace = replace(work.workspace, cache=open_cache(Path(scratch)))  # empty, so that training is checked too
         with closing(execute(partial(recompute, folder=work.out), jobs, Path(scratch), workspace, workers)) as results:

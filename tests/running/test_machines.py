@@ -1,17 +1,22 @@
 """Workers, threads and the check of a device."""
 
+import json
 import os
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 
 import bench
 from bench import gpu, sweep
 from bench.core.torch_settings import settings_kept
-from bench.runs.planning.preflight import Needs, workers_that_fit
+from bench.runs.planning import duration
+from bench.runs.planning.machine import workers_that_fit
+from bench.tasks.models.devices import Device
 from bench.workflows import device_check
 from tests import tiny
-from tests.commands import status_of
+from tests.commands import as_command, numbers, status_of
 
 
 @pytest.fixture
@@ -21,9 +26,24 @@ def two_threads():
         yield
 
 
-def test_there_is_a_worker_for_each_thread_as_memory_allows(two_threads):
-    assert workers_that_fit(Needs(0, 0, 0, memory=0)) == 2
-    assert workers_that_fit(Needs(0, 0, 0, memory=10**15)) == 1
+def test_workers_fill_the_cores_as_free_memory_allows(two_threads, monkeypatch, capsys):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=10**15, available=10**12))
+    assert [workers_that_fit(jobs, threads, memory=0) for jobs, threads in [(9, 1), (9, 2), (1, 1)]] == [2, 1, 1]
+    assert not capsys.readouterr().err
+    assert workers_that_fit(9, 1, memory=10**12) == 1
+    assert "enough for 1 of 2 workers" in capsys.readouterr().err
+
+
+def test_the_threads_follow_from_the_scenarios_and_not_from_the_workers(tmp_path, two_threads, no_report):
+    def threads(name, *more):
+        assert status_of(sweep, *tiny.flags(tmp_path / name, {"controls": "[]"}), "--methods", "not", *more) == 0
+        return {record["threads"] for record in numbers(tmp_path / name).values()}
+
+    assert threads("one") == {2}
+    assert threads("two", "--seeds", 0, 1, "--workers", 1) == {1}
+    assert threads("asked", "--threads", 1) == {1}
+    assert numbers(tmp_path / "asked").items() <= numbers(tmp_path / "two").items()
+    assert torch.get_num_threads() == 2
 
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
@@ -35,6 +55,53 @@ def test_a_rerun_has_the_threads_of_the_whole_sweep_and_a_new_method_those_of_it
     frame = bench.load_results(tmp_path)
     assert set(zip(frame["seed"], frame["threads"], strict=True)) == {(0, 2), (1, 1)}
     assert "not" in set(frame["method"])
+
+
+@pytest.mark.parametrize("in_a_worker", [False, True])
+def test_a_gpu_that_is_listed_and_cannot_start_is_refused_before_any_work(out, monkeypatch, capsys, fork, in_a_worker):
+    def busy(device):
+        raise RuntimeError(f"CUDA error: all CUDA-capable devices are busy\nin process {os.getpid()}.")
+
+    monkeypatch.setattr(Device, "place", torch.device("cuda", 0))
+    monkeypatch.setattr(torch.cuda, "set_device", busy)
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", "")  # so that it is put back
+    arguments = [sweep, *tiny.flags(out), "--device", "cuda"]
+    if in_a_worker:
+        process = fork(as_command(*arguments))
+        status, errors = process.wait(), process.errors
+        assert f"in process {process.pid}." not in errors
+    else:
+        status, errors = status_of(*arguments), capsys.readouterr().err
+    assert (status, "CUDA cannot start on it: CUDA error: all" in errors, out.exists()) == (2, True, False)
+
+
+def test_a_folder_of_another_device_is_named_before_any_work(out, capsys, no_report):
+    flags = [*tiny.flags(out, {"controls": "[]"}), "--methods", "not"]
+    assert status_of(sweep, *flags) == status_of(sweep, *flags, "--seeds", 1, "--dry-run") == 0
+    assert "warning" not in capsys.readouterr().err
+    assert status_of(sweep, *flags, "--device", "cuda") == 0  # nothing is left, and none of it is from a GPU
+    assert "has records from cpu" in capsys.readouterr().err
+    [path] = out.glob("runs/*-retrain.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"device": "cuda (H100)"}))
+    assert status_of(sweep, *flags, "--seeds", 1, "--dry-run") == 0
+    assert "has records from cuda (H100)" in capsys.readouterr().err
+
+
+def test_a_long_plan_gives_hours_from_the_flops_that_are_then_billed(out, monkeypatch, capsys, no_report):
+    settings = {"controls": "[retrain-reseeded,retrain-stopped]", "regime": "full"}
+    flags = [*tiny.flags(out, settings), "--methods", "sata"]
+    assert status_of(sweep, *flags, "--dry-run") == 0
+    assert "Time" not in capsys.readouterr().out
+    monkeypatch.setattr(duration, "GPU_RATE", 1 / 3600)  # so that an hour is one FLOP
+    monkeypatch.setattr(duration, "CORE_RATE", 1)
+    assert status_of(sweep, *flags, "--dry-run") == 0
+    hours = float(capsys.readouterr().out.split("Time: about ")[1].split()[0].replace(",", ""))
+    assert status_of(sweep, *flags) == 0
+    frame = bench.load_results(out).set_index("method")
+    training = frame.loc["sata", "flops_prepare"]  # each client alone takes the steps of the training
+    assert (
+        1 < hours / (2 * training + frame["flops_unlearn"].sum()) < 1.5
+    )  # an upper bound: one of three clients leaves
 
 
 @pytest.fixture

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-import torch
 from rich.filesize import decimal
 
 from bench.api.attack import attack_of
 from bench.api.method import recorders_of
 from bench.core.errors import InputError
 from bench.core.hashing import digest
+from bench.core.torch_settings import settings_kept
 from bench.core.workspace import Workspace
 from bench.runs.artefacts.imported import read_imported
 from bench.runs.artefacts.inputs import stamped_blank
@@ -42,7 +42,6 @@ class Needs:
 
 
 def estimate(jobs: Sequence[Job], workspace: Workspace) -> Needs:
-    open_device(workspace.device)
     sizes: dict[str, tuple[int, int, int, tuple[int, ...]]] = {}
     features: dict[str, int] = {}
     scenarios, memory, records, outcomes = [], 0, 0, 0
@@ -79,10 +78,10 @@ def estimate(jobs: Sequence[Job], workspace: Workspace) -> Needs:
     return Needs(sum(scenarios) + sum(features.values()) + outcomes, largest, records, memory)
 
 
-def workers_that_fit(needs: Needs) -> int:
-    """One for each of torch's threads, as memory allows. This process holds the data by now, as each worker will."""
-    each = 2 * psutil.Process().memory_info().rss + needs.memory
-    return max(1, min(torch.get_num_threads(), psutil.virtual_memory().total // each - 1))
+def started_device(asked: str) -> str:
+    """Its name, as records have it."""
+    with settings_kept():
+        return open_device(asked).name
 
 
 def refuse_if_too_large(needs: Needs, out: Path, workspace: Workspace, workers: int) -> None:

@@ -4,7 +4,7 @@ import shutil
 import sys
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from bench.core.errors import WorkerLost
 from bench.core.notices import warn, warnings_to
+from bench.core.torch_settings import settings_kept
 from bench.core.workspace import Workspace
 from bench.plugins.blame import blaming_plugins
 from bench.plugins.loading import enter
@@ -25,14 +26,29 @@ Result = TypeVar("Result")
 Call = Callable[[Job, Workspace], Result]
 
 
+@dataclass(frozen=True)
+class Here:
+    """This process, which a plugin that crashes or hangs takes with it."""
+
+    threads: int
+
+    @settings_kept()
+    def run(self, call: Call[Result], job: Job, workspace: Workspace) -> Result:
+        import torch
+
+        torch.set_num_threads(self.threads)
+        return call(job, workspace)
+
+
 def execute(
-    call: Call[Result], jobs: Sequence[Job], out: Path, workspace: Workspace, workers: Pool | Cluster | None
+    call: Call[Result], jobs: Sequence[Job], out: Path, workspace: Workspace, workers: Pool | Cluster | Here
 ) -> Generator[Result, None, None]:
-    """Each job's result as it ends. Without workers, a plugin that crashes or hangs takes this process with it."""
-    if workers:
-        finished = _on_workers(call, jobs, out / ".locks" / f"calls-{uuid.uuid4().hex}", workspace, workers)
+    """Each job's result as it ends."""
+    finished: Iterator[tuple[Job, Result]]
+    if isinstance(workers, Here):
+        finished = ((job, workers.run(call, job, workspace)) for job in jobs)
     else:
-        finished = ((job, call(job, workspace)) for job in jobs)
+        finished = _on_workers(call, jobs, out / ".locks" / f"calls-{uuid.uuid4().hex}", workspace, workers)
     columns = [*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn()]
     console, debugging = Console(stderr=True), workspace.guard.debug  # a debugger needs the terminal to itself
     with Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=debugging) as progress:

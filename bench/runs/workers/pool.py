@@ -8,7 +8,10 @@ import warnings
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from typing import Any
+
+import psutil
 
 
 class Pool:
@@ -16,10 +19,8 @@ class Pool:
 
     attempts, cure = 3, "A model, an attack or a dataset crashes, or memory ran out: try fewer --workers."
 
-    def __init__(self, size: int) -> None:
-        import torch
-
-        self._size, self._threads = size, max(1, torch.get_num_threads() // size)
+    def __init__(self, size: int, threads: int) -> None:
+        self._size, self._threads = size, threads
         self._idle: list[Any] = []
         self._busy: dict[Future, tuple[str, Any]] = {}
         self._waiting: deque[tuple[str, Callable[[], Any]]] = deque()
@@ -70,8 +71,11 @@ def _start_worker(parent: int, threads: int) -> None:
     os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
 
     def follow_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        # On Windows, os.getppid does not change when the parent dies.
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
