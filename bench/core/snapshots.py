@@ -125,7 +125,8 @@ def _built(
     cache: Cache,
     device: torch.device,
 ) -> Any:
-    match kind, *details:
+    node: Node = [kind, *details]
+    match node:
         case "plain", value:
             return value
         case "sequence", name:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from types import SimpleNamespace
 
 import psutil
@@ -9,10 +10,11 @@ import pytest
 import torch
 
 import bench
-from bench import gpu, sweep
+from bench import gpu, submit, sweep, verify
 from bench.core.torch_settings import settings_kept
-from bench.runs.planning import duration
+from bench.runs.planning import duration, machine
 from bench.runs.planning.machine import workers_that_fit
+from bench.runs.workers.pool import Pool
 from bench.tasks.models.devices import Device
 from bench.workflows import device_check
 from tests import tiny
@@ -55,6 +57,19 @@ def test_a_rerun_has_the_threads_of_the_whole_sweep_and_a_new_method_those_of_it
     frame = bench.load_results(tmp_path)
     assert set(zip(frame["seed"], frame["threads"], strict=True)) == {(0, 2), (1, 1)}
     assert "not" in set(frame["method"])
+
+
+def test_verify_starts_a_worker_for_each_core(out, tmp_path, fork, monkeypatch, no_report):
+    rules = {"suite": {"version": 1, "tuning": {"trials": 1, "seeds": [1000], "selection": "oracle"}}}
+    block = tiny.SETTINGS | {"training.rounds": 2, "controls": [], "grid": {"seed": [0, 1]}}
+    (suite := tmp_path / "suite.yaml").write_text(json.dumps([rules, block]))
+    monkeypatch.setattr("bench.workflows.tuning._draw_new_studies", lambda jobs, out: None)
+    assert status_of(submit, suite, "--plugin", tiny.PLUGIN, "--methods", "sata", "--out", out, "--threads", 1) == 0
+    start = Pool._start
+    monkeypatch.setattr(Pool, "_start", lambda pool: print("a worker starts", file=sys.stderr) or start(pool))
+    monkeypatch.setattr(machine, "_cores", lambda: 2)
+    process = fork(as_command(verify, suite, out, "--plugin", tiny.PLUGIN))
+    assert (process.wait(), process.errors.count("a worker starts")) == (0, 2), process.errors
 
 
 @pytest.mark.parametrize("in_a_worker", [False, True])

@@ -77,7 +77,7 @@ def dtype_of(precision: int) -> torch.dtype:
 
 
 def open_device(asked: str, precision: int = 32) -> Device:
-    """Refuses a device that is not there or cannot start. A GPU is set to repeat its sums, in full 32-bit precision."""
+    """Refuses a device that is not there. A GPU is set to repeat its sums, in full 32-bit precision."""
     device = Device(asked, precision)
     if device.place.type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
