@@ -1,4 +1,5 @@
 # Not run: ResNet-18 on CIFAR-10 and CIFAR-100, after FedQUIT's code. Needs --device cuda and --cache-limit 40.
+# --dry-run estimates its hours: about 46, if the GPU sustains 5 TFLOP/s.
 # Its decay of 0.001 in the optimiser and 0.001‖W‖² in the loss make one of 0.003, which here acts on every weight.
 # It also rotates its images and crops by 2 pixels, not 4. The backdoor, the canaries and the held-out splits are ours.
 - model: resnet18-cifar
