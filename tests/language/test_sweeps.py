@@ -19,11 +19,7 @@ QUICK = {
     "training": {"lr": 0.015, "rounds": 16, "local_epochs": 2, "batch_size": 12},
     "budget": 0.125,
 }
-SHORT = QUICK | {
-    "training": {"lr": 0.015, "rounds": 2, "batch_size": 12},
-    "controls": [],
-    "audit": {"revive": False, "enabled": False, "twins": False},
-}
+SHORT = QUICK | {"training": {"lr": 0.015, "rounds": 2, "batch_size": 12}, "controls": [], "audit": {"revive": False, "enabled": False, "twins": False}}
 FIVE = ["grad-diff", "npo", "simnpo", "rmu", "undial"]
 
 
