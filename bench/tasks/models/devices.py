@@ -91,4 +91,13 @@ def open_device(asked: str, precision: Precision = 32) -> Device:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)  # a few backward passes have no such form
         torch.backends.cudnn.benchmark = torch.backends.cudnn.allow_tf32 = False
+        try:  # a GPU can be listed and still be taken, or too old for this torch. cuBLAS and cuDNN load on first use.
+            torch.cuda.set_device(device.place)
+            ones = torch.ones(1, 1, 2, 2, device=device.place)
+            nn.functional.conv2d(ones @ ones, ones).item()
+        except Exception as error:
+            raise InputError(
+                f"The GPU {asked!r} is listed, but CUDA cannot start on it: {' '.join(str(error).split())} "
+                "Check its driver and that it is free, or use --device cpu."
+            ) from error
     return device
