@@ -3,7 +3,6 @@
 import math
 
 import torch
-from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 
 from bench.core.seeding import seeded_torch, stream
@@ -59,6 +58,8 @@ def fit_head(features: Tensor, labels: Tensor, width: int, loss: losses.Loss, ri
 
 
 def fit_temperature(model: Model, public: Samples) -> float:
+    from scipy.optimize import minimize_scalar  # slow to import, and a plan does not need it
+
     outputs, labels = model.outputs(model.network.weights(), public).double(), public.labels
 
     def loss(log_temperature: float) -> float:
