@@ -24,4 +24,6 @@ def crop_and_flip(images: Tensor, sizes: Sequence[int], rng: np.random.Generator
     if padding:
         rows = row.view(count, 1, height, 1).expand(-1, channels, -1, width + 2 * padding)
         images = functional.pad(images, [padding] * 4).gather(2, rows)
-    return images.gather(3, column.view(count, 1, 1, width).expand(-1, channels, height, -1))
+    images = images.gather(3, column.view(count, 1, 1, width).expand(-1, channels, height, -1))
+    # One channel can lie first or last in the same memory. Dropout's masks follow that choice, and last is the faster.
+    return images.view(count, height, width, 1).permute(0, 3, 1, 2) if channels == 1 else images
