@@ -1,39 +1,43 @@
 """Write LaTeX tables, paired tests and figures from records, into paper/ in the last folder."""
 
+import argparse
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from bench import cli
 
-QUICK_SETTINGS = 4  # with more, the wait is announced
+
+def _row(name: str) -> str:
+    return name.removesuffix(" [other CPU]")  # older boards had this in a row's name, and so scripts have it
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    name, _, printed = text.rpartition("=") if ")=" in text or "]=" in text else text.partition("=")
+    if not (name and printed.strip()):
+        raise argparse.ArgumentTypeError(f"takes NAME=TEXT, as in shrink=Ours, not {text!r}")
+    return name, printed
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.new_parser("paper", __doc__)
     add, add_list = parser.add_argument, partial(parser.add_argument, action="extend", nargs="+", default=[])
-    add("folders", nargs="+", type=Path, metavar="DIR", help="the --out folder of a sweep or a search")
-    add("--against", metavar="METHOD", help="test every other method against this one, with Holm's correction")
+    add("folders", nargs="+", type=Path, metavar="DIR", help="a sweep's or a search's folder, or a suite's name")
+    add_list("--methods", type=_row, metavar="NAME", help="the rows, in this order (all)")
+    add_list("--columns", metavar="NAME[:diff]", help="such as score test_acc forget_acc:diff; :diff is less retrain's")
+    add_list("--only", metavar="KEY=VALUE", help="keep the settings that match, such as beta=0.5")
+    add_list("--rename", type=_renaming, metavar="NAME=TEXT", help="how to print a method, dataset, model or column")
+    cli.add_plugin_flag(parser)
+    add("--against", type=_row, metavar="METHOD", help="test every other method against it, with Holm's correction")
     add_list("--ablate", metavar="METHOD.PARAMETER", help="draw its effect, from records or else from tuning studies")
-    add_list("--methods", metavar="NAME", help="the methods that the figures show (each setting's leading six)")
-    args = parser.parse_args(argv)
+    flags = vars(parser.parse_args(argv))
 
-    from bench.render.paper.contents import check_names, contents
-    from bench.render.paper.folder import OVERVIEW, write_folder
-    from bench.score.building import make_board
-    from bench.workflows.boards import read_runs, read_studies
+    from bench.render.paper.folder import OVERVIEW
+    from bench.workflows.writing import write_paper
 
-    runs, studies = read_runs(args.folders), read_studies(args.folders) if args.ablate else []
-    board = make_board(runs, against=args.against, ablate=args.ablate)
-    check_names(board, studies, args.against, args.ablate, args.methods)
-    if len(board.settings) > QUICK_SETTINGS:
-        cli.say(f"Making the tables and figures of {len(board.settings)} settings takes a few seconds for each.")
-    pieces, out = contents(board, studies, args.against, args.ablate, args.methods), args.folders[-1] / "paper"
-    if gone := write_folder(out, pieces):
-        cli.say(f"Removed {len(gone)} of the last run's tables and figures, which this run does not make.")
-    if not any(run.record.curve[1:] for run in runs):
-        cli.say("There is no figure of recovery, because no record has further rounds. Sweep with after.rounds=10.")
-    for piece in pieces:
+    chosen = {name: flags[name] for name in ("against", "ablate", "methods", "columns", "only", "plugins")}
+    out = flags["folders"][-1] / "paper"
+    for piece in write_paper(flags["folders"], renamed=dict(flags["rename"]), **chosen):
         print(f"{out / piece.name}{' '.join(piece.files)}")
     print(f"All of them in one document: {out / OVERVIEW}")
     return 0

@@ -76,6 +76,7 @@ class Provenance:
     key: str | None = None  #: Its entry in a BibTeX file.
     #: The values that give the source's method. A row with others says so, and its grade is at most `hand`.
     faithful: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    name: str | None = None  #: How a paper's tables print it, such as "FedEraser".
 
     def __post_init__(self) -> None:
         if self.evidence not in EVIDENCE:

@@ -6,8 +6,10 @@ Heavy imports wait until the flags are parsed, so that --help answers at once.
 import argparse
 import gc
 import io
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache, partial
 from pathlib import Path
@@ -99,10 +101,11 @@ def selection_parser(
     return parser
 
 
-def suite_parser(command: str, description: str | None) -> argparse.ArgumentParser:
+def suite_parser(command: str, description: str | None, needs_suite: bool = True) -> argparse.ArgumentParser:
     """Without the flags that would change a suite's settings."""
     parser = new_parser(command, description)
-    parser.add_argument("sweep", metavar="SUITE", help="a built-in suite, or a YAML file with a `suite` block")
+    suite = "a built-in suite, or a YAML file with a `suite` block"
+    parser.add_argument("sweep", nargs=None if needs_suite else "?", metavar="SUITE", help=suite)
     add_workspace_flags(parser)
     return parser
 
@@ -126,7 +129,7 @@ def add_running_flags(parser: argparse.ArgumentParser) -> None:
     add("--cache-dir", type=Path, metavar="DIR", help="where weights and features are cached (the user's cache)")
     add("--cache-limit", type=positive(float), default=10.0, metavar="GB", help="the cache's size limit (10)")
     add("--wandb", choices=("off", "offline", "online"), default="off", help="log to Weights & Biases (off)")
-    add("--dry-run", action="store_true", help="list the work left and estimate disk use")
+    add("--dry-run", action="store_true", help="list the work left, and estimate what it takes")
 
 
 def add_saving_flag(parser: argparse.ArgumentParser) -> None:
@@ -142,6 +145,19 @@ def status_of(workflow: Callable[..., bool], args: argparse.Namespace, isolated:
     given = {option.name: flags[option.name] for option in fields(Options) if option.name in flags}
     with blaming_plugins(args.debug):
         return 0 if workflow(Options(**given, changes=_changes(flags), isolated=isolated), **arguments) else 1
+
+
+@contextmanager
+def advising_for(parser: argparse.ArgumentParser) -> Iterator[None]:
+    """For a command with few flags, whose errors must not advise the others."""
+    from bench.cli.advice import for_flags
+    from bench.core.errors import InputError, WorkerLost
+
+    try:
+        yield
+    except (InputError, WorkerLost) as error:
+        error.args = (for_flags(str(error), re.findall(r"--[a-z-]+", parser.format_usage())),)
+        raise
 
 
 def _changes(flags: dict[str, Any]) -> dict[str, list[Any]]:

@@ -8,16 +8,17 @@ from itertools import chain, zip_longest
 from typing import Any, Literal, NamedTuple
 
 from bench.core.hashing import digest
-from bench.render.front_tables import named_rankings, tables_of
+from bench.render.front_tables import ACROSS_BETA, across_beta, named_rankings, tables_of
 from bench.score.board import CONTROLS, Board, Entry, Estimate, Setting, Track
 from bench.spec.columns import Column
 
 MAX_TABLES = 6  # a figure has a panel for each
 MAX_METHODS = 6  # more lines than colours cannot be told apart
 FRONT = (
-    "The line is the Pareto front of the methods and of the controls that keep to the budget: all but retrain and "
-    "retrain-reseeded"
+    "The line is the Pareto front of the methods shown and of the controls that keep to the budget, which a full "
+    "retraining does not"
 )
+DRAWING = 2  # raise it when the same numbers are drawn otherwise, so that stored figures are renewed
 _LOGARITHMIC = ("bsr", "gap", "flops_total")
 
 
@@ -49,8 +50,9 @@ class Panel:
 class Chart:
     caption: str
     panels: list[Panel]
-    methods: list[str]  # the series that get a colour; others, controls aside, are grey dots or are left out
+    methods: list[str]  # the series that get a colour; others, controls aside, get a number or are left out
     hollow: str = "hollow: not ranked"
+    labels: Mapping[str, str] = field(default_factory=dict)  # what the legend calls a series, if not by its name
 
     def __post_init__(self) -> None:
         self.panels = [panel for panel in self.panels if panel.series]
@@ -58,7 +60,7 @@ class Chart:
     @property
     def digest(self) -> str:
         """Of five figures of each number, so that it is the same on every machine."""
-        text = json.dumps([self.methods, *map(vars, self.panels)])
+        text = json.dumps([DRAWING, self.methods, *map(vars, self.panels)])
         return digest(json.loads(text, parse_float=lambda number: f"{float(number):.5g}"))
 
 
@@ -160,6 +162,18 @@ def track_charts(board: Board, track: Track) -> dict[str, Chart]:
 
 
 def front_charts(board: Board) -> dict[str, Chart]:
+    """By file name."""
+    charts = _hiding_chart(board)
+    for title, (track, table, ranking) in across_beta(board).items():
+        settings = [setting for setting in table.settings if setting.key in ranking.settings]
+        panels = [_by_partition(board, "", settings, name) for name in ACROSS_BETA]
+        methods = leaders([[name for name, entry in ranking.entries.items() if entry.placed]])
+        caption = f"The {len(methods)} best methods of {title}, and the controls"
+        charts[f"figure-beta-{track.name}.svg"] = Chart(caption, panels, methods)
+    return charts
+
+
+def _hiding_chart(board: Board) -> dict[str, Chart]:
     """What the backdoor shows beside what the canaries show, if the first ranking is of one table with both."""
     title, ranking = next(iter(named_rankings(board).items()))
     table, *others = tables_of(next(track for track in board.tracks if track.rankings), ranking)
@@ -174,7 +188,7 @@ def front_charts(board: Board) -> dict[str, Chart]:
     caption = (
         "In the left panel, a method with no backdoor success but a z well above 0 only hides the leaver's data. In "
         "the right one, residue is the worst trace that is left, and damage the accuracy that is lost. The best "
-        "methods and those that hide the most are named"
+        "methods and those that hide the most have a colour, and the others a number"
     )
     chosen = leaders([methods, sorted(methods, key=hidden.__getitem__, reverse=True)])
     return {"figure-hiding.svg": Chart(caption, [probes, scatter(board, title, settings, "residue", "damage")], chosen)}

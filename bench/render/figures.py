@@ -3,7 +3,7 @@
 import io
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -12,8 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.transforms import Affine2D
 
-from bench.render.charts import Chart, Panel
+from bench.render.charts import Chart, Panel, Point
 from bench.render.text import short
 
 PAPER_WIDTH = 6.0  # inches; most journals' text is within a tenth of it
@@ -30,7 +31,9 @@ _CONTROLS: dict[str, dict[str, Any]] = {
     "original": {"marker": "x", "color": "#555555", "linestyle": "--", "markersize": 8, "markeredgewidth": 1.3},
     "reset": {"marker": "P", "color": "#777777", "linestyle": ":", "markersize": 6.5},
 }
-_OTHERS: dict[str, Any] = {"marker": "o", "color": "#AAAAAA", "markersize": 3.5}
+_OTHERS: dict[str, Any] = {"marker": "o", "color": "#888888", "markersize": 3.5}
+_LEGEND_ROWS = 16
+_OFFSETS = [(r * math.cos(a * math.pi / 4), r * math.sin(a * math.pi / 4)) for r in (7.5, 15, 23, 31) for a in range(8)]
 _LINE: dict[str, Any] = {"marker": ""}
 _POINTS: dict[str, Any] = {"linestyle": "none"}
 _STYLE: Any = {
@@ -56,12 +59,13 @@ def draw(chart: Chart) -> str:
     with matplotlib.rc_context(_STYLE):
         figure = Figure()
         legend = _draw_panels([figure.add_subplot(down, across, n + 1) for n in range(len(chart.panels))], chart)
-        legend_width = 0.75 + 0.07 * max(map(len, legend), default=0)
-        width, height = 3.6 * across + legend_width, max(3.1 * down + 0.3, 0.2 * len(legend) + 0.4)
+        columns = max(1, math.ceil(len(legend) / (_LEGEND_ROWS * down)))
+        legend_width = columns * (0.75 + 0.07 * max(map(len, legend), default=0))
+        width, height = 3.6 * across + legend_width, 3.1 * down + 0.3
         # Margins are fixed, because automatic layout draws everything twice.
         figure.set_size_inches(width, height)
         figure.subplots_adjust(0.68 / width, 0.6 / height, 1 - legend_width / width, 1 - 0.45 / height, 0.31, 0.38)
-        figure.legend(legend.values(), legend.keys(), loc="center right")
+        figure.legend(legend.values(), legend.keys(), loc="center right", ncols=columns)
         return _saved(figure, "svg", Date=None, Creator=None, Description=chart.digest).decode()
 
 
@@ -86,6 +90,9 @@ def _saved(figure: Figure, kind: str, **metadata: str | None) -> bytes:
 def _draw_panels(grid: Sequence[Axes], chart: Chart) -> dict[str, Line2D]:
     """Returns the legend's entries."""
     legend: dict[str, Line2D] = {}
+    dotted = {name for panel in chart.panels if not panel.joined for name in panel.series}
+    others = sorted(name for name in dotted if name not in chart.methods and name.partition(" ")[0] not in _CONTROLS)
+    numbers = {name: str(number) for number, name in enumerate(others, 1)}
     for axes, panel in zip(grid, chart.panels, strict=True):
         place = _set_up(axes, panel)
         for name in panel.series:
@@ -99,18 +106,37 @@ def _draw_panels(grid: Sequence[Axes], chart: Chart) -> dict[str, Line2D]:
         if panel.front:  # the last step holds for every larger cost
             x, y = np.array([*(point[:2] for point in panel.front), (axes.get_xlim()[1], panel.front[-1].y)]).T
             [legend["Pareto front"]] = axes.step(x, y, where="post", color="#999999", zorder=1)
-    order = [*chart.methods, *_CONTROLS, *legend]
-    return {name: legend[name] for name in order if name in legend}
+        _write_numbers(
+            axes, {numbers[name]: points[0] for name, points in panel.series.items() if name in numbers}, place
+        )
+    order = [name for name in [*chart.methods, *_CONTROLS, *others, *legend] if name in legend]
+    return {f"{numbers.get(name, '')} {chart.labels.get(name, name)}".lstrip(): legend[name] for name in order}
+
+
+def _write_numbers(axes: Axes, points: Mapping[str, Point], place: Callable[[Any], float]) -> None:
+    """Each at the first free spot around its dot, with a line to it if that is not the nearest."""
+    axes.autoscale_view()
+    to_points = axes.transScale + axes.transLimits + Affine2D().scale(200, 160)  # about a panel's size
+    dots = {text: to_points.transform((place(point.x), point.y)) for text, point in points.items()}
+    taken = [spot for line in axes.lines for spot in to_points.transform(np.asarray(line.get_xydata()))]
+    for text, dot in dots.items():
+        offset = next(
+            (each for each in _OFFSETS if all(math.dist(dot + each, spot) > 7 for spot in taken)), _OFFSETS[0]
+        )
+        taken.append(dot + offset)
+        line = {"arrowstyle": "-", "color": "#888888", "linewidth": 0.4, "shrinkA": 0, "shrinkB": 1}
+        style: Any = {"ha": "center", "va": "center", "fontsize": 6.5, "bbox": {"pad": 0, "color": "none"}}
+        style["arrowprops"] = line if math.hypot(*offset) > 9 else None
+        axes.annotate(text, (place(points[text].x), points[text].y), offset, textcoords="offset points", **style)
 
 
 def _draw_series(axes: Axes, chart: Chart, panel: Panel, name: str, place: Callable[[Any], float]) -> dict[str, Line2D]:
     style = _CONTROLS.get(name.partition(" ")[0], _OTHERS)  # a rival's name may end in the rule that tuned it
-    label = "other methods" if style is _OTHERS else name
     if name in chart.methods:  # they lie on top, since a good one is where retraining is
-        number, label = chart.methods.index(name), name
-        style = {"color": _COLOURS[number % 6], "marker": _MARKERS[number % 7], "markersize": 5, "zorder": 3}
+        index = chart.methods.index(name)
+        style = {"color": _COLOURS[index % 6], "marker": _MARKERS[index % 7], "markersize": 5, "zorder": 3}
     # The second retraining would lie on the first one's line.
-    if panel.joined and label in ("other methods", "retrain-reseeded"):
+    if panel.joined and (style is _OTHERS or name == "retrain-reseeded"):
         return {}
     style = style | ({"markersize": 0.75 * style["markersize"]} if panel.joined else _POINTS)
     x, y, deviation, hollow = np.array(sorted((place(point.x), *point[1:]) for point in panel.series[name]), float).T
@@ -123,12 +149,8 @@ def _draw_series(axes: Axes, chart: Chart, panel: Panel, name: str, place: Calla
     for fill, chosen in (("full", hollow == 0), ("none", hollow == 1)):
         if chosen.any():
             axes.plot(x[chosen], y[chosen], **style | _POINTS, fillstyle=fill, markevery=every, clip_on=False)
-    if label != name and panel.series[name][0] in panel.front:  # no ranked method lies below the front, or to its left
-        near_axis = axes.transLimits.transform(axes.transScale.transform((x[0], y[0])))[0] < 0.03 * len(name)
-        side = "left" if near_axis else "right"
-        axes.annotate(name, (x[0], y[0]), (0, -3), textcoords="offset points", ha=side, va="top", fontsize="small")
     ring = Line2D([], [], marker="o", color="black", fillstyle="none", linestyle="none")
-    return {label: Line2D([], [], **style), **({chart.hollow: ring} if hollow.any() else {})}
+    return {name: Line2D([], [], **style), **({chart.hollow: ring} if hollow.any() else {})}
 
 
 def _set_up(axes: Axes, panel: Panel) -> Callable[[Any], float]:

@@ -1,13 +1,15 @@
-"""Writes or checks leaderboard.md and the folder of pages and figures beside it."""
+"""Writes or checks leaderboard.md and the folder of pages and figures beside it, and writes index.html."""
 
 from pathlib import Path
 
 from bench.core.files import write_atomically
+from bench.core.notices import warn
 from bench.render.charts import Chart, front_charts, track_charts
+from bench.render.explorer.page import MARK, index_page
 from bench.render.markdown import page
 from bench.score.board import Board, Track
 
-PAGE, FOLDER = "leaderboard.md", "leaderboard"
+PAGE, FOLDER, INDEX = "leaderboard.md", "leaderboard", "index.html"
 _ASSETS = ("table-*.md", "figure-*.svg")
 _GENERATED = [*_ASSETS, f"*/{PAGE}", *(f"*/{FOLDER}/{pattern}" for pattern in _ASSETS)]
 Files = dict[Path, str | Chart]
@@ -43,6 +45,10 @@ def write_pages(board: Board, folder: Path) -> None:
             write_atomically(path, draw(content))
         else:
             write_atomically(path, content)
+    if (index := folder / INDEX).exists() and MARK.encode() not in index.read_bytes():
+        warn(f"{index} is not from this harness, so it was left alone. Move it away to get the board's page.")
+    else:
+        write_atomically(index, index_page(board))
 
 
 def _of_track(board: Board, track: Track, folder: Path) -> Files:

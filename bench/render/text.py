@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from bench.score.board import FAST_RIVAL, FEWEST_SEEDS, PUBLIC_RIVAL, Entry, Ranking
+from bench.score.board import FAST_RIVAL, FEWEST_SEEDS, PUBLIC_RIVAL, Entry, Ranking, Submitted
 from bench.spec.columns import Column
 
 _ARROWS = {"lower": " ↓", "higher": " ↑", "zero": " → 0", None: ""}
@@ -13,12 +13,12 @@ _ARROWS = {"lower": " ↓", "higher": " ↑", "zero": " → 0", None: ""}
 
 def _prefixed(value: float, unit: str = "") -> str:
     value = float(f"{value:.3g}")
-    power = min(6, int(math.log10(value) // 3)) if value >= 1 else 0
+    power = min(6, int(math.log10(abs(value)) // 3)) if abs(value) >= 1 else 0
     return f"{value / 1000**power:.3g} {' kMGTPE'[power].strip()}{unit}".strip()
 
 
 def _figures(value: float) -> str:
-    if value >= 100:
+    if abs(value) >= 100:
         return _prefixed(value)
     return f"{value:.2f}" if value == 0 or abs(value) >= 0.01 else f"{value:.1e}"
 
@@ -62,6 +62,15 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def listed(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)}{',' * (len(others) > 1)} and {last}" if others else last
+
+
+def standing(submitted: Submitted) -> str:
+    return "submitted and recomputed" if submitted.recomputed else "submitted and not recomputed"
+
+
 def yes_or_no(answer: bool | None) -> str:
     return {True: "yes", False: "no", None: "not known"}[answer]
 
@@ -82,8 +91,11 @@ def caveats(entry: Entry) -> list[str]:
         "fails χ²": entry.chi2_failed,
         "not revived as the controls were": entry.lacks_revival,
         f"FLOPs leave out {', '.join(entry.uncounted)}": entry.uncounted,
+        "judged by another machine's controls": entry.foreign,
     }
-    return [note for note, applies in notes.items() if applies]
+    return ([standing(entry.submitted)] if entry.submitted else []) + [
+        note for note, applies in notes.items() if applies
+    ]
 
 
 def without_rival(ranking: Ranking) -> list[str]:

@@ -14,6 +14,7 @@ LEVEL = 0.05
 FEWEST_SEEDS = 3  # for any claim that one method beats another
 RIVALS = FAST_RIVAL, PUBLIC_RIVAL = "retrain-fast", "retrain-public"  # the controls that are tuned as methods are
 CONTROLS = ["retrain", "retrain-reseeded", "retrain-stopped", *RIVALS, "original", "reset"]
+DIFFERENCE = ":diff"  # ends the name of a column that is another's difference from retraining
 Verdict = Literal["yes", "no", "tie", "too few seeds"]
 Number = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 Unbounded = Annotated[Number, PlainSerializer(lambda value: str(value) if math.isinf(value) else value)]
@@ -43,6 +44,16 @@ class Comparison:
         return self.p_holm < LEVEL
 
 
+@dataclass(frozen=True)
+class Submitted:
+    """The submission that some records come from."""
+
+    folder: str
+    about: str
+    plugins: list[str]
+    recomputed: bool
+
+
 @dataclass
 class Run:
     """A record, with what follows from the controls of its scenario."""
@@ -55,6 +66,9 @@ class Run:
     comparable: bool = False  # original and retrain have models
     variant: str = ""  # the method's name, with what tells it from other runs of the method
     setting: str = ""  # a setting's key
+    relative: dict[str, float] = field(default_factory=dict)  # its costs and recovery, beside its retraining
+    file: str = ""  # the record's path
+    submitted: Submitted | None = None
 
     def derived(self) -> dict[str, Any]:
         """The columns that are not stored. A cost's total includes the preparation."""
@@ -90,6 +104,8 @@ class Entry:
     departures: list[str]  # the parameters that make it a variant of its source's method
     evidence: str  # the grade of the variant that ran
     secure_aggregation: bool | None
+    foreign: bool  # some run is judged against the controls of another machine than the board's
+    submitted: Submitted | None
     place: str | None = None  # such as "1" or "2=", or "last" for a method that sometimes gave no model
     rival: str | None = None  # the variant that it must beat, if that has records here
     beats_rival: Verdict | None = None
@@ -183,6 +199,7 @@ class Track:
     finished: int
     tables: list[Table]
     rankings: list[Ranking]  # each over valid settings that differ in β alone
+    accuracies: dict[str, Number]  # of `reset` and `retrain`, as means over the settings
 
     @property
     def settings(self) -> list[Setting]:

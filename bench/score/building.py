@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench.core.errors import InputError
-from bench.score import naming
+from bench.core.errors import InputError, unknown
+from bench.score import naming, relative
 from bench.score.ablations import ablation_of
 from bench.score.board import Board, Ranking, Run, Setting, Source, Table, Track
+from bench.score.differences import add_differences, difference_columns
 from bench.score.judging import Judge, Origins, entry_of
 from bench.score.ranking import agreement, in_order, judge_against_rivals, rank, tests_against
 from bench.score.sources import source_of
@@ -26,6 +27,7 @@ _OF_RUNS = {
     "gap": Column("Gap, points", "points", "lower"),
     "flops_total": Column("FLOPs with preparation", "count", "lower"),
     "comm_total": Column("Traffic with preparation", "bytes", "lower"),
+    **relative.COLUMNS,
 }
 _OF_SEEDS = {
     **{name: Column(name.capitalize(), ".2f", "lower") for name in ("score", "residue", "damage", "mark")},
@@ -41,14 +43,26 @@ _SECTIONS = {
 
 
 def make_board(
-    runs: Sequence[Run], suite: SuitePlan | None = None, against: str | None = None, ablate: Sequence[str] = ()
+    runs: Sequence[Run],
+    suite: SuitePlan | None = None,
+    against: str | None = None,
+    ablate: Sequence[str] = (),
+    wanted: Sequence[str] = (),
 ) -> Board:
-    """The `suite` counts only if the runs are a valid test of its tracks alone. `ablate` holds METHOD.PARAMETER."""
+    """The `suite` counts only if the runs are a valid test of its tracks alone. `ablate` holds METHOD.PARAMETER.
+
+    `wanted` names columns that the board must have. Differences from retraining are computed only if it names them.
+    """
     if not runs:
         raise InputError("There are no records to rank. Run python -m bench.sweep first.")
     naming.name_variants(runs)
     runs = _by_setting(runs)
     columns, sections, origins = _columns([run.record for run in runs])
+    differences = difference_columns(columns, origins, [*sections["Cost"], *_OF_RUNS])
+    if strange := [name for name in wanted if name not in columns | differences]:
+        raise InputError(f"--columns: {unknown('column', strange[0], columns | differences)}")
+    differences = {name: differences[name] for name in wanted if name in differences}
+    columns |= differences
     grouped = defaultdict(list)
     for run in runs:
         grouped[run.setting].append(run)
@@ -65,6 +79,8 @@ def make_board(
         suite, tracks = None, [_track(list(judges.values()))]
     for setting in (setting for track in tracks for setting in track.settings):
         judge = judges[setting.key]
+        if differences:
+            add_differences(setting.ranking, judge, list(differences))
         setting.tests = tests_against(against, setting, judge) if against else {}
         found = (ablation_of(judge, setting.title, *target.partition(".")[::2]) for target in dict.fromkeys(ablate))
         setting.ablations = list(filter(None, found))
@@ -125,7 +141,13 @@ def _track(judges: Sequence[Judge], name: str = "", description: str = "", plann
     # The pooled tests are one family, and those of the single settings are another.
     judge_against_rivals(rankings)
     judge_against_rivals(setting.ranking for table in tables for setting in table.settings)
-    return Track(name, description, planned, finished, tables, rankings)
+    accuracies = {control: _accuracy(control, tables) for control in ("reset", "retrain")}
+    return Track(name, description, planned, finished, tables, rankings, accuracies)
+
+
+def _accuracy(control: str, tables: Sequence[Table]) -> float:
+    rows = [setting.rows[control] for table in tables for setting in table.settings if control in setting.rows]
+    return float(mean_of(np.array([entry["test_acc"].mean for entry in rows])))
 
 
 def _rankings(pools: Sequence[Sequence[Judge]]) -> list[Ranking]:

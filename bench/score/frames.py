@@ -59,5 +59,6 @@ def _scores(setting: Setting, entry: Entry) -> dict[str, Any]:
         "chi2_failed": entry.chi2_failed,
         "over_budget": bool(entry.over_budget),
         "unranked": entry.unranked,
+        "other_machine": entry.foreign,
         "machines": "; ".join(setting.ranking.machines),
     }

@@ -88,6 +88,7 @@ class Judge:
         record = run.record
         known = (
             vars(record)
+            | run.relative
             | (record.model_extra or {})
             | run.derived()
             | ({} if record.seed in counted else {"bsr": None})
@@ -159,6 +160,8 @@ def entry_of(variant: str, scenarios: Mapping[Judge, Collection[int]]) -> Entry:
         departures=sorted({name for record in records for name in departures_of(record)}),
         evidence=evidence_of(records),
         secure_aggregation=works_securely(records),
+        foreign=any(run.foreign for run in found if run),
+        submitted=next((run.submitted for run in found if run and run.submitted), None),
     )
 
 

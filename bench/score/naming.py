@@ -26,9 +26,8 @@ def name_variants(runs: Sequence[Run]) -> None:
     edited = _unlike(runs, "recipe")
     for run in runs:
         run.variant += f" [version {run.record.recipe[:6]}]" * (_place(run) in edited)
-    foreign, seen = {run.variant for run in runs if run.foreign}, set()
+    seen = set()
     for run in runs:
-        run.variant += " [other CPU]" * (run.variant in foreign)
         if (key := (run.variant, scenario_of(record := run.record))) in seen:
             place = f"setting {record.setting_id}, seed {record.seed}"
             raise InputError(f"There are two records of {record.method} for {place}. Delete the copy.")

@@ -15,6 +15,7 @@ from bench.core.hashing import digest
 from bench.core.notices import warn
 from bench.score.board import RIVALS, Run
 from bench.score.gap import GAP_METRICS, backdoor_took, gap
+from bench.score.relative import beside_retraining
 from bench.spec.records import Record
 
 _ANCHORS = ("original", "retrain")  # the controls that differ between machines
@@ -41,14 +42,18 @@ def paired(records: Sequence[Record]) -> list[Run]:
     return _with_gaps([Run(record) for record in records])
 
 
-def merged(folders: Mapping[Path, Sequence[Record]]) -> list[Run]:
-    """A scenario's controls are those of the first folder that has them. A method from elsewhere keeps its own."""
+def merged(folders: Mapping[Path, Mapping[str, Record]]) -> list[Run]:
+    """A scenario's controls are those of the first folder that has them. A method from elsewhere keeps its own.
+
+    Each folder has its records by their paths.
+    """
     runs: list[Run] = []
-    for folder, records in folders.items():
+    for folder, files in folders.items():
+        records = list(files.values())
         _warn_of_machines(folder, records)
         earlier = {_identity(run.record): run.record for run in runs}
         shown, local, repeats = _controls(earlier.values()), _controls(records), set()
-        for record in records:
+        for file, record in files.items():
             controls, first = local[scenario_of(record)], shown[scenario_of(record)]
             alike = all(_same_numbers(controls[name], first[name]) for name in controls.keys() & first & {*_ANCHORS})
             if earlier and (twin := earlier.get(_identity(record))):
@@ -56,7 +61,7 @@ def merged(folders: Mapping[Path, Sequence[Record]]) -> list[Run]:
             elif alike or not _is_fixed(record):
                 if "retrain" not in controls:
                     _require_its_retraining(record, first.get("retrain"), folder)
-                runs.append(Run(_unranked_if_stray(record, first | controls), controls, foreign=not alike))
+                runs.append(Run(_unranked_if_stray(record, first | controls), controls, foreign=not alike, file=file))
         if repeats:
             warn(f"An earlier folder also has {', '.join(sorted(repeats))}, so those runs of {folder} are left out.")
     return _with_gaps(runs)
@@ -70,6 +75,7 @@ def _with_gaps(runs: list[Run]) -> list[Run]:
             controls = {name: record for name, record in controls.items() if name == "reset"} | run.controls
         run.controls = {name: record for name, record in controls.items() if record.status == "ok"}
         run.comparable = run.controls.keys() >= {*_ANCHORS}
+        run.relative = beside_retraining(run.record, run.controls.get("retrain"))
     original, retrain = (numbers([run.controls.get(name) for run in runs], GAP_METRICS) for name in _ANCHORS)
     gaps = gap(numbers([run.record for run in runs], GAP_METRICS), original, retrain).round(12)
     for run, value, took in zip(runs, gaps.tolist(), backdoor_took(original, retrain).tolist(), strict=True):

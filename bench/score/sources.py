@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bench.score.board import Source
+from bench.score.board import CONTROLS, Source
 from bench.spec.records import EVIDENCE, Record, departures_in
 
 # Older records state neither fact. For the built-in methods of their time, these tables do.
@@ -46,6 +46,8 @@ def works_securely(records: Iterable[Record]) -> bool | None:
     """None if that is not known."""
 
     def of(record: Record) -> bool | None:
+        if record.reference and record.method in CONTROLS:  # they run nothing but ordinary rounds
+            return True
         if record.departures is None and _is_built_in(record) and record.method in _SECURE | _NOT_SECURE:
             return record.method in _SECURE
         return record.secure_aggregation

@@ -82,12 +82,16 @@ def _fault_of_config(text: str) -> str | None:
 
 
 def read_all(kind: type[StoredKind], paths: Iterable[Path]) -> list[StoredKind]:
+    return list(read_by_path(kind, paths).values())
+
+
+def read_by_path(kind: type[StoredKind], paths: Iterable[Path]) -> dict[Path, StoredKind]:
     """Every file, or an error that names each damaged one."""
-    found, problems = [], []
+    found, problems = {}, []
     for path in sorted(paths, key=str):
         try:
             if not path.name.startswith("."):  # macOS leaves ._ twins on foreign disks
-                found.append(kind.read(path))
+                found[path] = kind.read(path)
         except InputError as error:
             problems.append(str(error))
     if problems:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from bench.score.pairing import merged
 from bench.spec.choices import Choice
 from bench.spec.records import Record
 from bench.spec.scenario import Scenario, parse_scenario
-from bench.spec.stored import read_all
+from bench.spec.stored import read_all, read_by_path
 from bench.spec.suites import SuitePlan
 
 if TYPE_CHECKING:
@@ -41,10 +41,15 @@ def load_scores(folder: str | Path) -> pd.DataFrame:
 
 
 def read_records(folder: str | Path) -> list[Record]:
-    runs = Path(folder) / "runs"
-    if not runs.is_dir():
-        raise InputError(f"{runs} does not exist. Give the --out folder of a sweep.")
-    return read_all(Record, runs.glob("*.json"))
+    return list(read_files(folder).values())
+
+
+def read_files(folder: str | Path) -> dict[str, Record]:
+    """The records by their paths, which start at the working directory if they lie in it."""
+    if not (runs := Path(folder) / "runs").is_dir():
+        raise InputError(f"{runs} does not exist. Give a folder that a sweep has written.")
+    shown = (runs.relative_to(Path.cwd()) if runs.is_relative_to(Path.cwd()) else runs).as_posix()
+    return {f"{shown}/{path.name}": record for path, record in read_by_path(Record, runs.glob("*.json")).items()}
 
 
 def read_runs(folders: Sequence[str | Path]) -> list[Run]:
@@ -54,20 +59,25 @@ def read_runs(folders: Sequence[str | Path]) -> list[Run]:
     # Of several folders, one may hold only studies, and the last may be there only to take the pages.
     spare = [path for path in paths if (path / "tuned").is_dir() or (path == paths[-1] and path.is_dir())]
     empty = [path for path in spare if len(paths) > 1 and path not in suites and not (path / "runs").exists()]
-    records = {path: [] if path in empty else read_records(suites.get(path, path)) for path in paths}
-    settings = {record.setting_id for path in paths if path not in suites for record in records[path]}
+    files = {path: {} if path in empty else read_files(suites.get(path, path)) for path in paths}
+    settings = {record.setting_id for path in paths if path not in suites for record in files[path].values()}
     for name in suites if settings else ():
-        records[name] = [record for record in records[name] if record.setting_id in settings]
-        if not records[name]:
+        files[name] = {file: record for file, record in files[name].items() if record.setting_id in settings}
+        if not files[name]:
             raise InputError(f"No setting of these folders is one of the suite {name}. Run python -m bench.submit.")
-    if older := [record for found in records.values() for record in found if _is_older(record)]:
+    return runs_of(files)
+
+
+def runs_of(folders: Mapping[Path, Mapping[str, Record]]) -> list[Run]:
+    if older := [record for files in folders.values() for record in files.values() if _is_older(record)]:
         _complete(older)
-    return merged(records)
+    return merged(folders)
 
 
-def read_studies(folders: Sequence[Path]) -> list[Choice]:
+def read_studies(folders: Sequence[Path], published: bool = False) -> list[Choice]:
     """Of two folders with a study of the same method, setting and rule, the later one counts."""
-    studies = [study for folder in folders for study in read_all(Choice, (folder / "tuned").glob("*.json"))]
+    found = [(published and _published(folder)) or folder for folder in folders]
+    studies = [study for folder in found for study in read_all(Choice, (folder / "tuned").glob("*.json"))]
     return list(
         {digest(each.setting_id, each.method, each.selection, each.overrides): each for each in studies}.values()
     )

@@ -1,9 +1,11 @@
-"""Run one scenario from Python, and get its frame and its models."""
+"""Run one scenario from Python, and get its frame, its scores and its models."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from torch import nn
 
 from bench.core.errors import InputError, unknown
@@ -14,7 +16,9 @@ from bench.runs.artefacts.identity import basis_digest
 from bench.runs.planning.fit import refuse_misfit
 from bench.runs.planning.plan import plan
 from bench.runs.workers.pipeline import Done, run_job
-from bench.score.frames import to_frame
+from bench.score.building import make_board
+from bench.score.frames import score_frame, to_frame
+from bench.score.pairing import paired
 from bench.spec.scenario import Scenario
 from bench.spec.stored import current_name
 
@@ -26,6 +30,11 @@ class Run:
         #: One row for each method and request, with the columns of `load_results`.
         self.frame = to_frame(each.record for each in done)
         self._done = {(each.call.name, each.outcome.step): each for each in done}
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """One row for each method and request, with the columns of `load_scores`. One seed gives no interval."""
+        return score_frame(make_board(paired([each.record for each in self._done.values()])))
 
     def model(self, method: str, step: int | None = None) -> nn.Module:
         """A method's model after the last request, or after request `step`. It maps images in [0, 1] to logits.

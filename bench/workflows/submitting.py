@@ -1,22 +1,29 @@
 """Tunes methods and runs them under a suite's rules."""
 
+import shlex
+
 from bench.core.errors import InputError
+from bench.core.files import write_atomically
 from bench.core.notices import say
 from bench.runs.planning.suites import published_folder, read_suite
 from bench.runs.studies.submissions import Submission, refuse_chosen_seeds
+from bench.workflows.boards import read_records
+from bench.workflows.estimating import work_left
+from bench.workflows.packing import submission_files
 from bench.workflows.sweeping import run_jobs
 from bench.workflows.tuning import run_studies
 from bench.workflows.work import Options, admit, planned
 
 
-def submit(options: Options) -> bool:
-    """Whether no trial and no run failed."""
+def submit(options: Options, about: str | None = None) -> bool:
+    """Whether no trial and no run failed. With `about`, the folder gets all that a pull request needs."""
     suite = read_suite(options.sweep)
     rules = suite.rules.tuning
     refuse_chosen_seeds(options.only)
     if options.out is None:  # a clone has the published records in the usual place
         raise InputError("Give the submission a folder of its own, as in --out results/mine.")
     work = planned(options)
+    packed = submission_files(work, suite, about)
     say(
         f"The suite is {suite}: {len(work.jobs)} scenarios, and studies of {rules.trials} trials by {rules.selection} "
         f"on the seeds {', '.join(map(str, rules.seeds))}."
@@ -30,9 +37,17 @@ def submit(options: Options) -> bool:
         say("Nothing is left to run.")
     tuned = run_studies(work, submission.search)
     if options.dry_run:
+        if left:
+            folders = [published_folder(options.sweep), work.out]
+            timed = [record for each in folders if each and (each / "runs").is_dir() for record in read_records(each)]
+            print(*work_left(left, submission.studies_left(), submission.search, timed), sep="\n")
         return True
     # Methods without parameters leave no choices.
     ran = run_jobs(work, work.out if (work.out / "tuned").is_dir() else None, rules.selection)
+    for path, text in packed.items():
+        write_atomically(path, text)
+    if packed:
+        print(f"To compute it again and check it: python -m bench.verify {shlex.quote(str(options.out))}")
     if published_folder(options.sweep) not in (None, work.out):
-        print(f"Beside the published rows: python -m bench.leaderboard {options.sweep} {options.out}")
+        print(f"Beside the published rows: python -m bench.leaderboard {options.sweep} {shlex.quote(str(options.out))}")
     return tuned and ran

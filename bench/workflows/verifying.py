@@ -8,16 +8,41 @@ from pathlib import Path
 
 from bench.api.method import METHODS
 from bench.core.errors import InputError
+from bench.core.files import write_atomically
 from bench.core.notices import say
 from bench.core.workspace import open_cache
-from bench.runs.planning.suites import published_folder, read_suite
+from bench.runs.planning.suites import published_folder, read_suite, suite_names
 from bench.runs.studies.submissions import Submission, refuse_chosen_seeds
 from bench.runs.workers.executors import execute
 from bench.spec.records import Record
+from bench.spec.stored import FORMAT_VERSION
+from bench.spec.submissions import MANIFEST, STAMP, Manifest, Stamp, digest_of_files
 from bench.workflows.boards import read_records
 from bench.workflows.work import Options, Work, planned, workers_for
 
 MAX_SHOWN = 20
+
+
+def verify_submission(options: Options, folder: Path, record: Path | None = None) -> bool:
+    """By the suite, the part of it and the plugins that the folder itself names. The whole check leaves a stamp."""
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} has no {MANIFEST}. Name its suite, as in python -m bench.verify core {folder}.")
+    if options.only or options.plugins:
+        raise InputError(f"{folder / MANIFEST} names the scenarios and the plugins. Leave out --only and --plugin.")
+    manifest, files = Manifest.read(folder / MANIFEST), digest_of_files(folder)
+    if manifest.suite not in suite_names() or read_suite(manifest.suite).rules.version != manifest.version:
+        raise InputError(
+            f"{folder} was made for version {manifest.version} of {manifest.suite}, which this release lacks."
+        )
+    plugins = [folder / name for name in manifest.plugins]
+    confirmed = verify(replace(options, sweep=manifest.suite, only=manifest.only, plugins=plugins), folder, record)
+    if not confirmed:
+        (folder / STAMP).unlink(missing_ok=True)
+    elif not record:
+        stamp = Stamp(format_version=FORMAT_VERSION, files=files)
+        write_atomically(folder / STAMP, stamp.model_dump_json(exclude_none=True) + "\n")
+        print(f"{folder / STAMP} now says that these files were recomputed.")
+    return confirmed
 
 
 def verify(options: Options, folder: Path, record: Path | None = None) -> bool:
@@ -26,7 +51,7 @@ def verify(options: Options, folder: Path, record: Path | None = None) -> bool:
     refuse_chosen_seeds(options.only)
     records = read_records(folder)
     if not (methods := sorted({stored.method for stored in records if not stored.reference})):
-        raise InputError(f"{folder} has no record of a method. Give the --out folder of python -m bench.submit.")
+        raise InputError(f"{folder} has no record of a method. Give a folder that python -m bench.submit has written.")
     work = planned(replace(options, changes={"methods": [methods]}, out=folder))
     # As with methods, only the rivals that the folder has must be complete.
     absent = {name for name, kind in METHODS.items.items() if kind.rival} - {stored.method for stored in records}

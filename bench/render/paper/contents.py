@@ -1,6 +1,7 @@
 """Which tables and figures a board gives."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 from bench.core.errors import InputError, unknown
@@ -11,27 +12,36 @@ from bench.render.charts import Chart, leaders
 from bench.render.exports import to_spreadsheet
 from bench.render.figures import draw_for_paper
 from bench.render.paper import plots
+from bench.render.paper.comparison import comparison_tables
 from bench.render.paper.folder import Piece, slug
-from bench.render.paper.tables import Field, means_table, tests_table
+from bench.render.paper.layout import Layout, rows_named
+from bench.render.paper.tables import Field, fields_of, means_table, tests_table
 from bench.render.tables import COSTS, measured
-from bench.render.text import with_arrow
-from bench.score.board import CONTROLS, Board, Setting, Table
+from bench.score.board import CONTROLS, DIFFERENCE, Board, Setting, Table
 from bench.spec.choices import Choice
 from bench.spec.records import LOSSES, Record
 from bench.spec.scenario import flatten
 
 _QUALITIES = ["score", "test_acc", "bsr", "bsr_revived", "canary_z", "gap", *LOSSES]
 _ACROSS_PARTITIONS = {"score": "score", "accuracy": "test_acc", "bsr": "bsr", "gap": "gap", "loss": "test_loss"}
+_CURES = {
+    "rounds_to_recover": "It needs further rounds, so run python -m bench.sweep with the key after.rounds=10.",
+    "score": "No setting is a valid test, and leaderboard.md says why.",
+}
 
 
 def check_names(
-    board: Board, tuned: Sequence[Choice], against: str | None, ablate: Sequence[str], methods: Sequence[str]
+    board: Board, tuned: Sequence[Choice], against: str | None, ablate: Sequence[str], layout: Layout
 ) -> None:
     """Refuses a flag that names nothing, before the figures take their time."""
     names = {name for run in board.runs for name in (run.variant, run.record.method)}
-    for flag, name in [*(("--methods", name) for name in methods), ("--against", against)]:
+    for flag, name in [*(("--methods", name) for name in layout.methods), ("--against", against)]:
         if name is not None and name not in names:
             raise InputError(f"{flag}: no record is of that method. {unknown('method', name, names)}")
+    for column in layout.columns:
+        if not measured([base := column.removesuffix(DIFFERENCE)], board.settings):
+            cure = _CURES.get(base, "docs/records.md says which settings have it.")
+            raise InputError(f"--columns: none of these records has {base}. {cure}")
     known: dict[str, set[str]] = {}
     sources: list[Record | Choice] = [*(run.record for run in board.runs), *tuned]
     for source in sources:
@@ -55,19 +65,19 @@ def check_names(
 
 
 def contents(
-    board: Board, tuned: Sequence[Choice], against: str | None, ablate: Sequence[str], methods: Sequence[str]
+    board: Board, tuned: Sequence[Choice], against: str | None, ablate: Sequence[str], layout: Layout
 ) -> list[Piece]:
     if not any(setting.ranking.seeds for setting in board.settings):
         raise InputError("No setting has models of both original and retrain, so there is nothing to compare.")
-    pieces: list[Piece] = []
+    pieces = list(comparison_tables(board, layout))
     for table in board.tracks[0].tables:
-        pieces += partition_tables(board, table)
+        pieces += partition_tables(board, layout, table)
         for setting in table.settings:
             if not setting.ranking.seeds:
                 warn(f"{setting.title} is left out: no seed has a model of both original and retrain.")
                 continue
-            pieces += setting_tables(board, table, setting)
-            pieces += _setting_figures(board, table, setting, _drawn(setting, methods, against))
+            pieces += setting_tables(board, layout, table, setting)
+            pieces += _setting_figures(board, layout, table, setting, _drawn(setting, layout.methods, against))
     for method, _, parameter in (target.partition(".") for target in dict.fromkeys(ablate)):
         # Records are preferred, since they are from the test set.
         done = [
@@ -82,37 +92,36 @@ def contents(
     return pieces
 
 
-def setting_tables(board: Board, table: Table, setting: Setting) -> Iterator[Piece]:
-    name, title = _named(table, setting)
+def setting_tables(board: Board, layout: Layout, table: Table, setting: Setting) -> Iterator[Piece]:
+    name, title = _file_name(table, setting), layout.title(table, setting)
     added = [column for column in board.sections["Metrics from plugins"] if board.columns[column].better]
-    for kind, measures in (("results", _QUALITIES + added), ("costs", COSTS + ["speedup"] * setting.valid)):
-        if fields := [Field(with_arrow(board.columns[each]), setting, each) for each in measured(measures, [setting])]:
-            subject = f"{kind.capitalize()} on {title}."
-            yield means_table(board, f"{kind}-{name}", subject, fields, list(setting.ranking.entries))
-    for against, tests in setting.tests.items():
-        yield tests_table(f"tests-{slug(against)}-{name}", title, setting, against, tests)
+    kinds = {"results": layout.columns or _QUALITIES + added, "costs": COSTS + ["speedup"] * setting.valid}
+    for kind, measures in kinds.items():
+        if fields := fields_of(board, layout, setting, measures):
+            yield means_table(board, layout, f"{kind}-{name}", f"{kind.capitalize()} on {title}.", fields)
+    for against in setting.tests:
+        yield tests_table(board, layout, f"tests-{slug(against)}-{name}", title, setting, against)
 
 
-def partition_tables(board: Board, table: Table) -> Iterator[Piece]:
+def partition_tables(board: Board, layout: Layout, table: Table) -> Iterator[Piece]:
     """A table for each measure, with a column for each setting."""
-    name, title = _named(table)
     for kind, measure in _ACROSS_PARTITIONS.items():
         settings = [each for each in table.settings if each.ranking.seeds and measured([measure], [each])]
         if len(settings) > 1:
-            rows = [row for row in settings[0].rows if any(row in each.ranking.entries for each in settings)]
             fields = [Field(setting.partition, setting, measure) for setting in settings]
-            yield means_table(
-                board, f"{kind}-{name}", f"{with_arrow(board.columns[measure])} on {title}.", fields, rows
-            )
+            subject = f"{layout.header(board, measure)} on {layout.title(table)}."
+            yield means_table(board, layout, f"{kind}-{_file_name(table)}", subject, fields)
 
 
-def _setting_figures(board: Board, table: Table, setting: Setting, methods: list[str]) -> list[Piece]:
-    name, title = _named(table, setting)
-    charts = {"trade-offs": plots.trade_offs(board, title, setting, methods)}
-    charts["recovery"] = plots.recoveries(board, title, setting, methods)
+def _setting_figures(board: Board, layout: Layout, table: Table, setting: Setting, methods: list[str]) -> list[Piece]:
+    name, title, labels = _file_name(table, setting), layout.title(table, setting), layout.labels(board)
+    shown = {variant: entry for variant, entry in setting.ranking.entries.items() if variant in labels}
+    chosen = replace(setting, ranking=replace(setting.ranking, entries=shown))
+    charts = {"trade-offs": plots.trade_offs(board, title, chosen, methods)}
+    charts["recovery"] = plots.recoveries(board, title, chosen, methods, labels)
     for found in setting.ablations:
         charts[f"ablation-{slug(found.method, found.parameter)}"] = plots.ablation_chart(board, title, setting, found)
-    return [_figure(f"{kind}-{name}", chart) for kind, chart in charts.items() if chart.panels]
+    return [_figure(f"{kind}-{name}", replace(chart, labels=labels)) for kind, chart in charts.items() if chart.panels]
 
 
 def _figure(name: str, chart: Chart) -> Piece:
@@ -128,26 +137,17 @@ def _figure(name: str, chart: Chart) -> Piece:
 
 def _drawn(setting: Setting, wanted: Sequence[str], against: str | None) -> list[str]:
     """Those that are `wanted`, in that order. Without any, the setting's leaders, of which `against` is the first."""
-    methods = {name: entry.method for name, entry in setting.ranking.entries.items() if not entry.reference}
-
-    def rows_of(name: str | None) -> list[str]:
-        return [row for row in methods if row == name or (name not in methods and methods[row] == name)]
-
+    methods = {name: entry for name, entry in setting.ranking.entries.items() if not entry.reference}
     # One that this setting lacks keeps its place, so that the others keep their colours.
-    named = [row for name in wanted for row in rows_of(name) or [name] if row not in CONTROLS]
-    return list(dict.fromkeys(named)) if wanted else leaders([[*rows_of(against), *methods]])
+    named = [row for name in wanted for row in rows_named(name, methods) or [name] if row not in CONTROLS]
+    return list(dict.fromkeys(named)) if wanted else leaders([[*rows_named(against or "", methods), *methods]])
 
 
-def _named(table: Table, setting: Setting | None = None) -> tuple[str, str]:
-    """A name that stays the same when other settings join the folder, and a title with the budget."""
+def _file_name(table: Table, setting: Setting | None = None) -> str:
+    """It stays the same when other settings join the folder."""
     first = table.settings[0]
     name = slug(PurePath(first.axes["dataset"]).name, first.ranking.regime, table.key)
-    title = table.title + f", budget={first.ranking.budget:g}" * (", budget" not in table.title)
-    return (
-        (slug(name, setting.partition.replace("β", "beta")), f"{title}, {setting.partition}")
-        if setting
-        else (name, title)
-    )
+    return slug(name, setting.partition.replace("β", "beta")) if setting else name
 
 
 def _study_name(study: Choice, parameter: str) -> str:

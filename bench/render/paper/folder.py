@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.core.errors import InputError
 from bench.core.files import write_atomically
 
-OVERVIEW = "overview.tex"
+OVERVIEW, CITED = "overview.tex", "cited"
 _SUFFIXES = (".tex", ".csv", ".svg", ".pdf")
 _MARK = "% Written by python -m bench.paper. Its next run replaces this file, and those that are listed here."
 _PREAMBLE = [r"\documentclass{article}", r"\usepackage[margin=1.25in]{geometry}", r"\usepackage{booktabs,graphicx}"]
@@ -30,7 +30,11 @@ def slug(*parts: object) -> str:
     return "-".join(filter(None, (re.sub("[^a-z0-9]+", "-", part.lower())[:40].strip("-") for part in plain)))
 
 
-def write_folder(folder: Path, pieces: Sequence[Piece]) -> list[str]:
+def cited_keys(pieces: Sequence[Piece]) -> set[str]:
+    return {key for piece in pieces for key in re.findall(r"\\cite\{(.*?)\}", str(piece.files[".tex"]))}
+
+
+def write_folder(folder: Path, pieces: Sequence[Piece], bibliography: str, board: str) -> list[str]:
     """Returns the names of the last run's pieces that are gone, since their numbers may be of other records."""
     names, overview = [piece.name for piece in pieces], folder / OVERVIEW
     if doubles := [name for name, count in Counter(names).items() if count > 1]:
@@ -43,6 +47,9 @@ def write_folder(folder: Path, pieces: Sequence[Piece]) -> list[str]:
         path.unlink(missing_ok=True)
     # LaTeX holds only so many tables back, so every few go on a page.
     body = [rf"\input{{{name}}}" + r"\clearpage" * (number % 8 == 7) for number, name in enumerate(names)]
+    body += [r"\clearpage\bibliographystyle{plain}", rf"\bibliography{{{CITED}}}"] * bool(cited_keys(pieces))
+    write_atomically(folder / f"{CITED}.bib", bibliography)
+    write_atomically(folder / "board.json", board)
     write_atomically(overview, "\n".join([_MARK, *_PREAMBLE, r"\begin{document}", *body, r"\end{document}", ""]))
     for piece in pieces:
         for suffix, content in piece.files.items():

@@ -1,5 +1,7 @@
 """A setting's charts of a few methods against the controls: the trade-offs, recovery and ablations."""
 
+from collections.abc import Mapping
+
 from bench.render.charts import FRONT, Chart, Panel, point_of, recovery, scaled, scatter
 from bench.render.paper.tables import over_seeds
 from bench.render.tables import measured
@@ -23,7 +25,7 @@ def trade_offs(board: Board, title: str, setting: Setting, methods: list[str]) -
     return _chart(caption, [scatter(board, "", [setting], *pair) for pair in pairs.values()], methods)
 
 
-def recoveries(board: Board, title: str, setting: Setting, methods: list[str]) -> Chart:
+def recoveries(board: Board, title: str, setting: Setting, methods: list[str], labels: Mapping[str, str]) -> Chart:
     entries = {name: entry for name, entry in setting.ranking.entries.items() if name in methods or entry.reference}
     shown = ["test_acc", "bsr" if setting.ranking.backdoors else "forget_acc"]
     shown = measured(shown, [setting]) or ["test_loss", "forget_loss"]
@@ -36,7 +38,11 @@ def recoveries(board: Board, title: str, setting: Setting, methods: list[str]) -
         "Round 0 is right after unlearning.",
         f"Lines are means over {seeds} seeds, and bands are ± one standard deviation." if seeds > 1 else "One seed.",
         *["BSR is of the seeds on which the backdoor took."] * (0 < took < len(setting.ranking.seeds)),
-        *(f"{name} has further rounds on {count} of the seeds." for name, count in counts.items() if count < seeds),
+        *(
+            f"{labels[name]} has further rounds on {count} of the seeds."
+            for name, count in counts.items()
+            if count < seeds
+        ),
     ]
     return _chart(" ".join(sentences), [recovery(board, "", setting, name) for name in shown], methods)
 

@@ -3,16 +3,28 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from bench.render import latex
 from bench.render.exports import to_spreadsheet
 from bench.render.latex import escaped
 from bench.render.paper.folder import Piece
-from bench.render.tables import COSTS
+from bench.render.paper.layout import Layout
+from bench.render.tables import COSTS, measured
 from bench.render.text import cautions, caveats, counted, with_spread, written
-from bench.score.board import LEVEL, Board, Comparison, Entry, Estimate, Setting
+from bench.score.board import DIFFERENCE, LEVEL, RIVALS, Board, Entry, Estimate, Setting
+
+# Counts that stop at the last round that was run, each with the share of seeds on which it did not come to that.
+_STOPPED_COUNTS = {"rounds_to_recover": "seeds_recovered", "relearn_rounds": "relearned"}
+# Where a header could be taken for another paper's measure.
+_DEFINITIONS = {
+    "forget_acc": "Forgotten accuracy is on the forgotten samples that were not poisoned.",
+    "retained_acc_mean": "A retained client's accuracy is test accuracy with classes weighted as in its data.",
+    "mia_auc": "MIA is membership inference from the loss.",
+    "rounds_to_recover": "A model has recovered when further rounds bring it to retraining's test accuracy.",
+}
 
 
 class Field(NamedTuple):
@@ -21,23 +33,31 @@ class Field(NamedTuple):
     header: str
     setting: Setting
     measure: str
+    group: str = ""  # a heading over the setting's columns
+
+
+def fields_of(board: Board, layout: Layout, setting: Setting, measures: Sequence[str], group: str = "") -> list[Field]:
+    """For those of the measures that the setting has."""
+    known = [each for each in measures if measured([each.removesuffix(DIFFERENCE)], [setting])]
+    return [Field(layout.header(board, each), setting, each, group) for each in known]
 
 
 class Footnotes:
     """Gives a letter to each remark on a row. How most methods came by their parameters is said once, without one."""
 
-    def __init__(self, settings: Sequence[Setting]) -> None:
-        entries = [entry for setting in settings for entry in setting.ranking.entries.values() if not entry.reference]
-        counts = Counter(_chosen(entry) for entry in entries if entry.selections)
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        counts = Counter(_chosen(entry) for entry in entries if entry.selections and not entry.reference)
         self._usual = min(counts, key=lambda remark: (-counts[remark], remark), default=None)
         self._letters: dict[str, str] = {}
 
     def remarks(self, entry: Entry) -> list[str]:
         remarks = [f"A run {status}" for status in ("diverged", "failed") if status in entry.statuses]
+        if entry.unranked and (entry.method in RIVALS or not entry.reference):
+            remarks.append(f"Not ranked: {entry.unranked.rstrip('.')}")
         if not entry.reference:
-            remarks += [f"Not ranked: {entry.unranked.rstrip('.')}"] if entry.unranked else []
             remarks += [_chosen(entry)] if entry.selections and _chosen(entry) != self._usual else []
-        return remarks + [note[0].upper() + note[1:].replace("χ²", "the canaries' χ² test") for note in caveats(entry)]
+        notes = (note.replace("our variant", "departs from its source") for note in caveats(entry))
+        return remarks + [note[0].upper() + note[1:].replace("χ²", "the canaries' χ² test") for note in notes]
 
     def marks(self, remarks: Sequence[str]) -> str:
         for remark in remarks:
@@ -54,47 +74,59 @@ def over_seeds(count: int) -> str:
     return f"Means ± standard deviations over {count} seeds." if count > 1 else "One seed."
 
 
-def means_table(board: Board, name: str, subject: str, fields: Sequence[Field], variants: Sequence[str]) -> Piece:
+def means_table(board: Board, layout: Layout, name: str, subject: str, fields: Sequence[Field]) -> Piece:
     settings = list({field.setting.key: field.setting for field in fields}.values())
-    seeds, footnotes = max(len(setting.ranking.seeds) for setting in settings), Footnotes(settings)
-    rows, numbers, best = (
-        [["Method", *(_stacked(field.header) for field in fields)]],
-        [],
-        [_best(board, each) for each in fields],
-    )
-    first_control = 0
+    every = [entry for setting in settings for entry in setting.ranking.entries.values()]
+    variants, labels = layout.rows(every), layout.labels(board)
+    footnotes = Footnotes(entry for entry in every if entry.variant in variants)
+    seeds, best = max(len(each.ranking.seeds) for each in settings), [_best(board, each, variants) for each in fields]
+    rows, numbers = [["Method", *(_stacked(field.header) for field in fields)]], []
     for variant in variants:
         entries = {each.key: each.ranking.entries[variant] for each in settings if variant in each.ranking.entries}
         remarks = {key: footnotes.remarks(entry) for key, entry in entries.items()}
         shared = [remark for remark in next(iter(remarks.values())) if all(remark in each for each in remarks.values())]
-        first_control = first_control or len(rows) * any(entry.reference for entry in entries.values())
-        rows.append([escaped(variant) + footnotes.marks(shared)])
-        for (_, setting, measure), winners in zip(fields, best, strict=True):
-            estimate = entries[setting.key][measure] if setting.key in entries else Estimate()
-            marks = footnotes.marks([remark for remark in remarks.get(setting.key, []) if remark not in shared])
-            rows[-1].append(_bold(escaped(_mean(board, measure, estimate, seeds)) + marks, variant in winners))
+        rows.append([layout.cited(variant, labels[variant]) + footnotes.marks(shared)])
+        for (_, setting, measure, _), winners in zip(fields, best, strict=True):
+            entry = entries.get(setting.key)
+            estimate, bound = (entry[measure], _is_bound(entry, measure)) if entry else (Estimate(), False)
+            # A remark on one setting stands once, in the first of its columns.
+            marks = footnotes.marks([remark for remark in remarks.pop(setting.key, []) if remark not in shared])
+            rows[-1].append(_bold(escaped(_mean(board, measure, estimate, seeds, bound)), variant in winners) + marks)
             if estimate.seeds:
                 place = {"method": variant, "partition": setting.partition, "measure": measure}
                 values = {"mean": estimate.mean, "deviation": estimate.deviation, "seeds": estimate.seeds}
-                numbers.append(place | values | {"best": variant in winners})
-    fewer = ["A mean over fewer seeds gives their number, n."] * any(row["seeds"] != seeds for row in numbers)
-    sentences = [subject, over_seeds(seeds), *fewer, *_explanations(fields, settings, variants, seeds)]
-    text = latex.table(name, escaped(" ".join(sentences)) + str(footnotes), rows, first_control)
+                numbers.append(place | values | {"best": variant in winners, "setting": setting.title, "bound": bound})
+    is_control = {entry.variant: entry.reference for entry in every}
+    rules = [n + 2 for n, (above, below) in enumerate(pairwise(variants)) if is_control[above] != is_control[below]]
+    sentences = {
+        subject: True,
+        over_seeds(seeds): True,
+        "A mean over fewer seeds gives their number, n.": any(row["seeds"] != seeds for row in numbers),
+        "≥ marks a count that some seed had not reached in the last round.": any(row["bound"] for row in numbers),
+        "In each column the best of the ranked methods shown is in bold.": any(best),
+        "A rule sets the controls apart.": rules,
+    }
+    caption = " ".join([*filter(sentences.get, sentences), *_explanations(fields, layout, variants, seeds)])
+    groups = [(escaped(group), len([*run])) for (_, group), run in groupby(fields, lambda f: (f.setting.key, f.group))]
+    text = latex.table(name, escaped(caption) + str(footnotes), rows, rules, groups if fields[0].group else ())
     return Piece(name, {".tex": text, ".csv": to_spreadsheet(numbers)})
 
 
-def tests_table(name: str, title: str, setting: Setting, against: str, tests: Mapping[str, Comparison]) -> Piece:
-    footnotes, entries = Footnotes([setting]), setting.ranking.entries
+def tests_table(board: Board, layout: Layout, name: str, title: str, setting: Setting, against: str) -> Piece:
+    entries, labels, tests = setting.ranking.entries, layout.labels(board), setting.tests[against]
+    shown = [variant for variant in layout.rows(entries.values()) if variant in tests]
+    footnotes = Footnotes(entries[variant] for variant in [against, *shown])
 
     def named(variant: str) -> str:
-        return escaped(variant) + footnotes.marks(footnotes.remarks(entries[variant]))
+        return layout.cited(variant, labels[variant]) + footnotes.marks(footnotes.remarks(entries[variant]))
 
     def number(value: float, digits: int = 3) -> str:
         return "–" if math.isnan(value) else _with_minus(f"{value:.{digits}f}".replace("inf", "∞"))
 
     subject, numbers = named(against), []
     rows = [["Method", "Seeds", "Difference", r"95\% interval", "$t$", "$p$", "$p$ (Holm)"]]
-    for variant, test in tests.items():
+    for variant in shown:
+        test = tests[variant]
         mean, half, seeds = test.difference.mean, test.difference.half_width, test.difference.seeds
         interval = "–" if math.isnan(half) else f"[{number(mean - half)}, {number(mean + half)}]"
         p, p_holm = ("< 0.001" if p < 0.001 else number(p) for p in (test.p, test.p_holm))
@@ -105,58 +137,68 @@ def tests_table(name: str, title: str, setting: Setting, against: str, tests: Ma
             values | {"t": test.t, "p": test.p, "p_holm": test.p_holm, "against": against, "measure": "score"}
         )
     family = sum(not math.isnan(test.p) for test in tests.values())
+    scope = "this table" if len(shown) == len(tests) else "all the methods that were run, shown or not"
     caption = (
         f"on {title}. Each difference is the row's score minus that of this method, so it is positive where the row "
         "does worse. The t-tests are two-sided and paired by seed, on the scores' jackknife pseudo-values. Holm's "
-        f"correction is for the {counted(family, 'test')} of this table, and a corrected p below {LEVEL} is in bold. "
+        f"correction is for the {counted(family, 'test')} of {scope}, and a corrected p below {LEVEL} is in bold. "
         "The intervals are not corrected." + " A row with fewer than three seeds has no test." * (family < len(tests))
     )
     text = latex.table(name, f"Tests against the method {subject} {escaped(caption)}{footnotes}", rows)
     return Piece(name, {".tex": text, ".csv": to_spreadsheet(numbers)})
 
 
-def _best(board: Board, field: Field) -> set[str]:
+def _is_bound(entry: Entry, measure: str) -> bool:
+    return entry[_STOPPED_COUNTS.get(measure.removesuffix(DIFFERENCE), "")].mean < 1 - 1e-9
+
+
+def _best(board: Board, field: Field, shown: Sequence[str]) -> set[str]:
     """Of the ranked methods that have every seed: the best, and those that are printed like it."""
     ranking, measure, column = field.setting.ranking, field.measure, board.columns[field.measure]
-    if column.better is None or (measure in ("bsr", "bsr_revived") and not ranking.backdoors):
+    base = measure.removesuffix(DIFFERENCE)
+    if column.better is None or (base in ("bsr", "bsr_revived") and not ranking.backdoors):
         return set()
-    seeds, losses = ranking.backdoors if measure == "bsr" else len(ranking.seeds), {}
+    seeds, losses = ranking.backdoors if base == "bsr" else len(ranking.seeds), {}
     for name, entry in ranking.entries.items():
         # A rate that was revived with another step size is no better or worse.
-        if entry.placed and entry[measure].seeds == seeds and not (measure == "bsr_revived" and entry.lacks_revival):
+        unlike = base == "bsr_revived" and entry.lacks_revival
+        if name in shown and entry.placed and entry[measure].seeds == seeds and not unlike:
             mean = entry[measure].mean
             losses[name] = {"lower": mean, "higher": -mean, "zero": abs(mean)}[column.better]
     printed = {name: (loss < 0, written(column, abs(loss))) for name, loss in losses.items()}
-    return {name for name in losses if printed[name] == printed[min(losses, key=losses.__getitem__)]}
+    least = {name for name in losses if printed[name] == printed[min(losses, key=losses.__getitem__)]}
+    return {name for name in least if not _is_bound(ranking.entries[name], measure)}
 
 
-def _mean(board: Board, measure: str, estimate: Estimate, seeds: int) -> str:
-    column = board.columns[measure]
-    if measure in COSTS or math.isnan(estimate.deviation):  # a cost that is the same on every seed has no deviation
-        text = with_spread(column, estimate.mean, estimate.deviation)
-    else:
-        text = f"{_with_minus(written(column, estimate.mean))} ± {written(column, estimate.deviation)}"
-    return _with_minus(text) + f" (n = {estimate.seeds})" * (0 < estimate.seeds != seeds)
+def _mean(board: Board, measure: str, estimate: Estimate, seeds: int, bound: bool) -> str:
+    column, base = board.columns[measure], measure.removesuffix(DIFFERENCE)
+    mean = _with_minus(written(column, estimate.mean))
+    mean = "+" * bool(base != measure and re.match("[0.]*[1-9]", mean)) + mean
+    # A cost that is the same on every seed has no deviation.
+    alike = base in COSTS and "±" not in with_spread(column, estimate.mean, estimate.deviation)
+    spread = "" if alike or math.isnan(estimate.deviation) else f" ± {written(column, estimate.deviation)}"
+    return (f"≥ {mean}" if bound else mean + spread) + f" (n = {estimate.seeds})" * (0 < estimate.seeds != seeds)
 
 
-def _explanations(
-    fields: Sequence[Field], settings: Sequence[Setting], rows: Sequence[str], seeds: int
-) -> Iterator[str]:
-    measures = {field.measure for field in fields}
+def _explanations(fields: Sequence[Field], layout: Layout, rows: Sequence[str], seeds: int) -> Iterator[str]:
+    measures = {field.measure.removesuffix(DIFFERENCE) for field in fields}
+    if any(field.measure.endswith(DIFFERENCE) for field in fields):
+        yield "Δ is the difference from retraining on the same seed, in points for a rate."
+    yield from (sentence for measure, sentence in _DEFINITIONS.items() if measure in measures)
     if "score" in measures and seeds > 1:
         yield "The deviation of a score is that of its jackknife pseudo-values."
-    if any(setting.valid for setting in settings):
-        yield "In each column the best of the ranked methods is in bold."
-    yield "The controls are below the rule."
-    for setting in settings:
-        ranking, where = setting.ranking, f" at {setting.partition}" * (len(settings) > 1)
+    named = {field.setting.key: (field.group or field.setting.partition, field.setting.ranking) for field in fields}
+    for name, ranking in named.values():
+        where = f" at {name}" * (len(named) > 1)
         if "bsr" in measures and (took := ranking.backdoors) < len(ranking.seeds):
+            has_rate = any("bsr" in entry.measures for entry in ranking.entries.values())
             counted_on = ", and BSR is of those" * bool(took)
-            yield f"The backdoor took on {took} of {len(ranking.seeds)} seeds{where}{counted_on}."
+            yield from [f"The backdoor took on {took} of {len(ranking.seeds)} seeds{where}{counted_on}."] * has_rate
         if sentences := cautions(ranking):
-            yield " ".join([f"On {setting.partition}:"] * bool(where) + sentences)
-    if unsupported := sorted({name for setting in settings for name in setting.ranking.unsupported} - set(rows)):
-        yield f"Not applicable: {', '.join(unsupported)}."
+            yield " ".join([f"On {name}:"] * bool(where) + sentences)
+    unsupported = {variant for _, ranking in named.values() for variant in ranking.unsupported} - {*rows}
+    if unsupported := {name for name in unsupported if name in layout.methods or not layout.methods}:
+        yield f"Not applicable: {', '.join(layout.names.get(name, name) for name in sorted(unsupported))}."
 
 
 def _chosen(entry: Entry) -> str:
@@ -178,4 +220,5 @@ def _stacked(header: str) -> str:
     words = header.split()
     if len(header) <= 14 or len(words) < 3:
         return escaped(header)
-    return rf"\shortstack[r]{{\strut {escaped(words[0])}\\{escaped(' '.join(words[1:]))}}}"
+    cut = min(range(1, len(words) - 1), key=lambda n: abs(2 * len(" ".join(words[:n])) - len(header)))
+    return rf"\shortstack[r]{{\strut {escaped(' '.join(words[:cut]))}\\{escaped(' '.join(words[cut:]))}}}"

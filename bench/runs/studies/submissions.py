@@ -29,6 +29,10 @@ class Submission:
     def __init__(self, folder: Path, jobs: Sequence[Job], rules: TuningRules, workspace: Workspace) -> None:
         self._folder, self._rules, self._workspace = folder, rules, workspace
         self.search = Search(tuple(sorted(set(rules.seeds))), rules.selection, rules.trials)
+        if shared := sorted({job.scenario.seed for job in jobs} & {*rules.seeds}):
+            raise InputError(
+                f"The suite both tunes and reports on seed {shared[0]}. Change suite.tuning.seeds in its file."
+            )
         self._planned, self._studies = jobs, self.search.jobs(jobs)
 
     @cached_property
@@ -36,13 +40,18 @@ class Submission:
         """With the parameters that the folder's studies chose."""
         return [replace(job, calls=tuple(self._as_tuned(job, call) for call in job.calls)) for job in self._planned]
 
+    def studies_left(self) -> list[Job]:
+        bases = Bases(self._workspace, "training_digest")
+        left = (self.search.unfinished(study, self._folder, bases.of(study.scenario)) for study in self._studies)
+        return [study for study in left if study.calls]
+
     def runs_left(self) -> list[Job]:
         """The runs that lack a true record, or whose study has yet to choose their parameters."""
-        bases, training_bases = Bases(self._workspace), Bases(self._workspace, "training_digest")
+        bases = Bases(self._workspace)
         untuned = {
             (study.scenario.setting_id, replace(call, rule=None).key)
-            for study in self._studies
-            for call in self.search.unfinished(study, self._folder, training_bases.of(study.scenario)).calls
+            for study in self.studies_left()
+            for call in study.calls
         }
         left = []
         for job in self._planned:

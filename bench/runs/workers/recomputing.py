@@ -69,7 +69,7 @@ def _rounding(record: Record) -> tuple[object, ...]:
 
 
 def _agree(name: str, stored: Any, again: Any, exactly: bool) -> bool:
-    if name == "blind":  # older records lack it
+    if name in ("blind", "departures", "secure_aggregation"):  # older records lack them
         return stored in (None, again)
     if name in _EXACT:
         return stored == again

@@ -1,0 +1,1 @@
+"""index.html: a board that the reader can ask."""
