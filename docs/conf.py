@@ -1,6 +1,8 @@
 """Sphinx's settings for the manual."""
 
+import contextlib
 import inspect
+from pathlib import Path
 from typing import Any
 
 from docutils.nodes import document
@@ -9,6 +11,10 @@ from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.pycode import ModuleAnalyzer
 from sphinx.util.logging import getLogger
+
+from bench.core.files import write_atomically
+from bench.render.explorer.page import index_page
+from bench.workflows.publishing import published_board
 
 project = html_title = "fedunlearn-bench"
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
@@ -49,7 +55,14 @@ def _undescribed(name: str) -> None:
     getLogger(__name__).warning("%s is public and has no description.", name)
 
 
+def write_board(app: Sphinx, error: Exception | None) -> None:
+    if not error and app.builder.format == "html":
+        with contextlib.chdir(Path(app.confdir).parent):
+            write_atomically(Path(app.outdir, "board/index.html"), index_page(published_board()))
+
+
 def setup(app: Sphinx) -> None:
     app.add_lexer("csv", TextLexer)
+    app.connect("build-finished", write_board)
     app.connect("doctree-read", require_descriptions)
     app.connect("autodoc-process-docstring", require_attributes)

@@ -9,6 +9,7 @@ from tests.commands import ROOT
 GOLDEN = ROOT / "tests/fixtures/sweep"
 # The first track of `core` with IID clients, at budgets of 10% and 50%.
 SMALL, LARGE = "a01a7e3280df", "4a3e1fc05f7f"
+THREE_DATASETS = "36243067ca03", "b9ebfe4ea6fa", "3a58699f2c04"  # adult, image-encoder and text-encoder
 
 
 def board_of(*folders, **options):

@@ -12,7 +12,9 @@ import pytest
 import bench
 from bench import leaderboard, paper
 from bench.render import exports, figures, pages
+from bench.render.explorer.views import page_data
 from bench.render.paper import contents
+from bench.render.paper.layout import Layout
 from bench.render.terminal import print_board
 from bench.render.wandb.runs import of_board
 from bench.score.board import CONTROLS, Board
@@ -32,8 +34,8 @@ def folder(tmp_path, monkeypatch):
 def views(board, capsys):
     print_board(board)
     files = {path: getattr(content, "digest", content) for path, content in pages.pages(board, Path()).items()}
-    pieces = [] if board.suite else contents.contents(board, [], "sga", [], [])
-    uploads = list(of_board(board, finished=True))
+    pieces = [] if board.suite else contents.contents(board, [], "sga", [], Layout())
+    uploads = list(of_board(board, finished=True)), page_data(board)
     return capsys.readouterr().out, files, exports.to_csv(board), exports.to_latex(board), pieces, uploads
 
 
@@ -67,6 +69,20 @@ assert suite_plan("core") and leaderboard.main([{str(out)!r}, "--check"]) == 0
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT, stdout=subprocess.DEVNULL)
+
+
+def test_a_users_own_index_html_is_left_alone(folder, caplog):
+    (folder / "index.html").write_text("mine")
+    pages.write_pages(board_of(folder), folder)
+    assert (folder / "index.html").read_text() == "mine" and "left alone" in caplog.text
+
+
+def test_the_cost_that_the_page_limits_is_the_budgets(tmp_path):
+    runs = board_of(from_core(tmp_path, [*CONTROLS[:1], "fedrecover", "kd", "not"])).runs
+    spent = {
+        (run.relative["budget_used"] > 0.1 + 1e-9, run.record.over_budget) for run in runs if run.record.status == "ok"
+    }
+    assert spent - {(True, None)} == {(True, True), (False, False)}
 
 
 def test_a_task_without_classes_shows_its_losses_and_gives_no_place(folder, capsys):

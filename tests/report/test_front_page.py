@@ -1,6 +1,8 @@
 """A suite's front page, made from a part of the published records."""
 
+import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,9 +11,9 @@ from statsmodels.stats.multitest import multipletests
 
 import bench
 from bench import leaderboard
-from bench.render import figures
+from bench.render import figures, pages
 from bench.render.charts import front_charts
-from bench.render.front_tables import advice_rows, named_rankings, score_rows, track_cells
+from bench.render.front_tables import ACROSS_BETA, advice_rows, answers, named_rankings, score_rows, track_cells
 from bench.score.board import CONTROLS, RIVALS
 from bench.workflows.boards import suite_plan
 from tests.commands import ROOT, status_of
@@ -35,7 +37,10 @@ def test_each_reader_gets_only_ranked_methods_that_need_nobody_else(folder, core
     board = board_of(folder, suite=core)
     rows = advice_rows(board, board.tracks[0].rankings[0])
     assert [row[1] for row in rows[1:]] == [*RIVALS, "not", "mode", "fedosd", "none", "sga"]
-    assert [row[6:8] for row in rows[-1:]] == [["no", "no"]] and rows[1][6:8] == ["is a rival", "–"]
+    assert rows[-1][7:9] == ["no", "no"] and rows[1][7:9] == ["is a rival", "–"]
+    anyone, server, leaver = answers(board, board.tracks[0].rankings[0]).values()
+    assert re.findall(r"(\S+) \(", anyone) == ["retrain-fast", "not"] and "No method is shown to beat" in anyone
+    assert server == "No ranked method works in this case." and "sga (0.72 ±" in leaver
     cells = {row[0]: row[1:] for row in score_rows(board, named_rankings(board))}
     assert ["†" in cell for cell in cells["fedrecover"]] == [True, False]
 
@@ -48,7 +53,7 @@ def test_a_method_that_once_diverged_is_offered_last_and_only_where_nothing_is_b
     board = board_of(folder, suite=core)
     rows = advice_rows(board, board.tracks[0].rankings[0])[1:]
     assert [row[1] for row in rows] == ["mode", "fedosd", "sga", "not", "none", "sga"]
-    assert "1 of 5 runs diverged" in rows[3][2] and rows[3][6] == "–"
+    assert "1 of 5 runs diverged" in rows[3][-1] and rows[3][7] == "–"
 
 
 def test_beating_the_rival_takes_three_seeds_and_survives_holms_correction_for_the_track(folder, core):
@@ -122,6 +127,38 @@ def test_the_page_says_what_is_missing_or_invalid_and_its_links_lead_somewhere(f
         assert all((path.parent / link).is_file() for link in re.findall(r"\]\((.*?)\)", path.read_text()))
 
 
+def test_the_pages_numbers_are_those_of_board_json_and_every_point_is_in_the_legend(tmp_path, core):
+    others = ["sata", "safa", "sifu"]
+    board = board_of(from_core(tmp_path, [*CONTROLS, *RANKED, *others], [SMALL, "1ac254b44b2b"]), suite=core)
+    [track], files = json.loads(board.model_dump_json())["tracks"], pages.pages(board, Path())
+    lines = [line.split("|")[1:-1] for line in files[Path("leaderboard.md")].splitlines() if line.startswith("| ")]
+    rows = [[cell.strip() for cell in line] for line in lines]
+    entries, settings = track["rankings"][0]["entries"], track["tables"][0]["settings"]
+    for name in ["not", *others]:
+        score, scores, across = entries[name]["measures"]["score"], *(row for row in rows if row[0] == name)
+        assert scores[1].split()[0] == f"{score['mean']:.2f}"
+        means = {key: [each["rows"][name]["measures"][key]["mean"] for each in settings] for key in ACROSS_BETA}
+        rates = [f"{100 * mean:.1f}" for mean in means["test_acc"] + means["bsr"]]
+        assert across[1:7] == [f"{mean:.2f}" for mean in means["score"]] + rates
+    advice = [row for row in rows if len(row) == 11 and row[1] in entries]
+    assert len(advice) > 5
+    for row in advice:
+        score, share = map(entries[row[1]]["measures"].get, ("score", "preparation_share"))
+        assert [*row[2:4], row[6]] == [
+            f"{score['mean']:.2f}",
+            f"{score['half_width']:.2f}",
+            f"{100 * share['mean']:.1f}",
+        ]
+    [curve] = [panel.series["not"] for panel in files[Path("leaderboard/figure-beta-fashion-mnist.svg")].panels[:1]]
+    assert [point.y for point in curve] == pytest.approx(
+        [each["rows"]["not"]["measures"]["score"]["mean"] for each in settings]
+    )
+    chart = files[Path("leaderboard/figure-hiding.svg")]
+    texts = re.findall(r">([^<]+)</text>", figures.draw(chart))
+    first, second = sorted({*RANKED, *others} - {*chart.methods})
+    assert {*chart.methods, *CONTROLS, f"1 {first}", f"2 {second}"} <= {*texts} and texts.count("1") == 2
+
+
 def test_records_from_outside_the_suite_get_an_ordinary_page(folder, core):
     edit(folder, {"setting_id": "other"}, setting_id=LARGE)
     assert board_of(folder, suite=core).suite is None
@@ -130,6 +167,6 @@ def test_records_from_outside_the_suite_get_an_ordinary_page(folder, core):
 
 def test_the_committed_page_is_short_and_has_the_main_methods_across_beta():
     lines = (ROOT / "leaderboard.md").read_text().splitlines()
-    across = {line.split()[1] for line in lines if re.match(r"\| [^|]+ \|[^|]+\|( [\d.]+ /){3}", line)}
-    assert len(lines) < 220
+    across = {line.split()[1] for line in lines if re.match(r"\| [^|]+ \|( [\d.]+ \|){12}", line)}
+    assert len(lines) < 240 and not any(re.search(r"\d / \d", line) for line in lines)
     assert across >= {"f2l2", "sata", "federaser", "ewsga", "sga", "flipping", "continue-to-train", "retrain"}

@@ -9,6 +9,7 @@ from tests.commands import status_of
 from tests.report.folders import board_of, from_core
 
 CONTROLS = ["original", "retrain", "reset"]
+FILES = {"runs": {"__all__": {"file"}}}
 
 
 def on_another_cpu(record):
@@ -32,22 +33,22 @@ def ours(tmp_path):
 @pytest.mark.parametrize("controls", [CONTROLS, []])
 def test_folders_from_one_machine_give_the_board_of_one_folder(ours, tmp_path, controls):
     yours, whole = from_core(tmp_path / "b", [*controls, "not"]), from_core(tmp_path / "c", [*CONTROLS, "sga", "not"])
-    assert board_of(ours, yours).model_dump_json() == board_of(whole).model_dump_json()
+    assert board_of(ours, yours).model_dump_json(exclude=FILES) == board_of(whole).model_dump_json(exclude=FILES)
 
 
 def test_a_method_from_another_cpu_is_judged_by_its_own_controls_and_marked(ours, tmp_path, monkeypatch):
     yours = from_core(tmp_path / "yours", [*CONTROLS, "not"], change=on_another_cpu)
     merged, alone = judged(ours, yours), judged(yours)
     by_ours = judged(from_core(tmp_path / "pooled", [*CONTROLS, "sga", "not"]))
-    assert merged.pop("not [other CPU]") == pytest.approx(alone["not"])
+    assert merged.pop("not") == pytest.approx(alone["not"])
     assert all(abs(own - other) > 0.001 for own, other in zip(alone["not"], by_ours.pop("not"), strict=True))
     assert str(merged) == str(by_ours)  # NaN equals NaN here
     monkeypatch.setattr(pages, "track_charts", lambda *_: {})
     (out := tmp_path / "board").mkdir()
     assert status_of(leaderboard, ours, yours, out, "--csv", out / "all.csv") == 0
     page = (out / "leaderboard.md").read_text()
-    assert r"| not \[other CPU\] |" in page and "`[other CPU]` marks" in page
-    assert "not [other CPU]" in (out / "all.csv").read_text() and not (yours / "leaderboard.md").exists()
+    assert [line.split("|")[2] for line in page.splitlines() if "another machine's controls |" in line] == [" not "]
+    assert "other CPU" not in page and not (yours / "leaderboard.md").exists()
     assert status_of(leaderboard, ours, yours, out, "--check") == 0
 
 

@@ -3,6 +3,7 @@ import json
 import math
 import re
 import shlex
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -15,13 +16,14 @@ from bench.render import studies
 from bench.render.figures import draw
 from bench.render.paper import contents, plots
 from bench.render.paper.folder import Piece, write_folder
+from bench.render.paper.layout import Layout
 from bench.score.building import make_board
 from bench.score.pairing import paired
 from bench.score.statistics import paired_tests
 from bench.spec.choices import Choice
 from bench.spec.records import Record
 from tests.commands import ROOT, status_of
-from tests.report.folders import board_of
+from tests.report.folders import THREE_DATASETS, board_of, edit, from_core
 
 FIXTURES = ROOT / "tests/fixtures"
 STORED = json.loads((FIXTURES / "sweep/runs/0e63b95161b5-s0-1-sata.json").read_text())
@@ -49,10 +51,13 @@ def board(*methods, controls=CONTROLS, **options):
     return make_board(paired([Record(**each) for method in (controls, *methods) for each in method]), **options)
 
 
-def tables(board):
+def tables(board, **layout):
     """Those of the first setting, by their kind."""
     [table] = board.tracks[0].tables
-    return {piece.name.partition("-")[0]: piece for piece in contents.setting_tables(board, table, table.settings[0])}
+    return {
+        piece.name.partition("-")[0]: piece
+        for piece in contents.setting_tables(board, Layout(**layout), table, table.settings[0])
+    }
 
 
 def ablation(*methods):
@@ -126,7 +131,9 @@ def test_bsr_is_of_the_seeds_whose_backdoor_took_and_each_partition_has_its_own_
     weak = [*runs("original", KEPT, [1, 1, 0]), *CONTROLS[3:]]
     others = [own | skewed for own in (*weak, *runs("a", KEPT, [0.5, 0.7, 0]), *runs("b", KEPT, [0.1, 0.3, 1]))]
     made = board(runs("a", KEPT, [0.1] * 3), runs("b", KEPT, [0.2] * 3), others)
-    [table] = [own for own in contents.partition_tables(made, *made.tracks[0].tables) if own.name.startswith("bsr-")]
+    [table] = [
+        own for own in contents.partition_tables(made, Layout(), *made.tracks[0].tables) if own.name.startswith("bsr-")
+    ]
     assert cells(table)["a"] == [r"\textbf{10.0 ± 0.0}", "60.0 ± 14.1 (n = 2)"]
     assert cells(table)["b"] == ["20.0 ± 0.0", r"\textbf{20.0 ± 14.1 (n = 2)}"]
     assert r"took on 2 of 3 seeds at $\beta$ = 0.5" in table.files[".tex"]
@@ -209,7 +216,7 @@ def test_values_of_any_kind_stay_text_and_values_of_other_code_are_refused():
 
 def test_only_without_such_records_a_study_gives_validation_figures_of_the_trials_with_a_model(monkeypatch):
     def names(*methods):
-        pieces = contents.contents(board(*methods, ablate=["sata.lam"]), [STUDY], None, ["sata.lam"], [])
+        pieces = contents.contents(board(*methods, ablate=["sata.lam"]), [STUDY], None, ["sata.lam"], Layout())
         return [piece.name.endswith("-validation") for piece in pieces if piece.name.startswith("ablation")]
 
     monkeypatch.setattr(contents, "draw_for_paper", lambda chart: {})
@@ -244,7 +251,7 @@ def test_the_manuals_command_joins_folders_and_keeps_names_as_text(tmp_path, mon
     (tmp_path / "results/mine/tuned/study.json").write_text(study)
     monkeypatch.chdir(tmp_path)
     line = re.search(r"python -m bench.paper (.*)", (ROOT / "docs/writing.md").read_text())[1]
-    assert status_of(paper, "results/theirs", *shlex.split(line), "--methods", "shrink", odd) == 0
+    assert status_of(paper, "results/theirs", *shlex.split(line), "--methods", "shrink", odd, "f2l2") == 0
     out = tmp_path / "results/mine/paper"
     made = {(path.name.partition("-")[0], path.suffix): path for path in out.iterdir()}
     assert all(made[kind, ".pdf"].read_bytes().startswith(b"%PDF") for kind in ("ablation", "recovery", "trade"))
@@ -258,14 +265,108 @@ def test_the_manuals_command_joins_folders_and_keeps_names_as_text(tmp_path, mon
     assert not (tmp_path / "results/theirs/paper").exists()
 
 
+def test_a_difference_from_retraining_is_taken_seed_by_seed():
+    controls = [*CONTROLS[:3], *runs("retrain", [0.7, 0.8, 0.9], [0] * 3, comm_bytes=5000), *CONTROLS[6:]]
+    given = {"a": [0.71, 0.82, 0.93], "b": [0.69, 0.79, 0.89], "fragile": [0.75, None, 0.95]}
+    methods = [runs(name, accuracies, [0.1] * 3, comm_bytes=2000) for name, accuracies in given.items()]
+    columns = ["test_acc:diff", "comm_bytes:diff"]
+    rows = cells(tables(board(*methods, controls=controls, wanted=columns), columns=columns)["results"])
+    assert rows["a"][0] == "+2.0 ± 1.0"
+    assert rows["b"] == [r"\textbf{$-$1.0 ± 0.0}", r"\textbf{$-$3 kB ± 0 B}"]
+    assert (rows[r"fragile\textsuperscript{a}"][0], rows["retrain"][0]) == ("+5.0 ± 0.0 (n = 2)", "0.0 ± 0.0")
+
+
+def test_rounds_to_recover_are_a_bound_and_never_best_if_a_seed_did_not_recover():
+    def recovering(name, *curves):
+        points = [{"curve": [{"test_acc": accuracy} for accuracy in curve]} for curve in curves]
+        return [record | curve for record, curve in zip(runs(name, KEPT, [0.1] * 3), points, strict=True)]
+
+    slow = recovering("slow", [0.5, 0.8, 0.7], [0.5, 0.6, 0.9], [0.8, 0.8, 0.8])
+    stuck = recovering("stuck", [0.8] * 3, [0.5, 0.6, 0.79], [0.5, 0.6, 0.9])
+    rows = cells(tables(board(slow, stuck), columns=["rounds_to_recover"])["results"])
+    assert (rows["slow"], rows["stuck"]) == ([r"\textbf{1.0 ± 1.0}"], [r"$\geq$ 1.7"])
+    assert "textbf" not in tables(board(stuck), columns=["rounds_to_recover"])["results"].files[".tex"]
+
+
+def test_methods_choose_and_order_the_rows_but_not_holms_family():
+    rates = {"a": [0.1, 0.2, 0.1], "b": [0.3, 0.5, 0.4], "c": [0.7, 0.6, 0.9]}
+    made = board(*(runs(name, KEPT, each) for name, each in rates.items()), against="b")
+    chosen = tables(made, methods=["c", "b"])
+    assert list(cells(chosen["results"])) == ["c", "b", "retrain", "original", "reset"]
+    assert cells(chosen["results"])["b"][0].startswith(r"\textbf")
+    assert cells(chosen["tests"]) == {"c": cells(tables(made)["tests"])["c"]}
+    assert "2 tests of all the methods" in chosen["tests"].files[".tex"]
+    assert list(cells(tables(made, methods=["retrain", "a"])["results"])) == ["retrain", "a"]
+
+
+def test_a_name_has_no_tag_unless_two_rows_would_look_alike():
+    made = board(runs("a", KEPT, [0.1] * 3), runs("a", KEPT, [0.2] * 3, selection="score"))
+    assert list(cells(tables(made, names={"a": "A"})["results"]))[:2] == [
+        "A (untuned)",
+        r"A (tuned)\textsuperscript{a}",
+    ]
+    assert next(iter(cells(tables(made, names={"a": "A"}, methods=["a [score]"])["results"]))) == "A"
+
+
+MINE = """
+from bench import Method, Provenance, register
+
+@register("mine")
+class Mine(Method):
+    provenance = Provenance("Unpublished", key="{key}", name="Mine & co")
+"""
+
+
+def test_three_datasets_stand_side_by_side_with_the_boards_numbers_names_and_setup(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(contents, "draw_for_paper", lambda chart: {})
+    monkeypatch.chdir(tmp_path)
+    from_core(tmp_path / "out", ["original", "retrain", "reset", "sifu", "not", "sga"], THREE_DATASETS)
+    edit(tmp_path / "out", {"method": "mine", "citation": "Unpublished"}, method="sga")
+    (tmp_path / "out/tuned").mkdir()
+    for path in (path for setting in THREE_DATASETS for path in ROOT.glob(f"results/core/tuned/{setting}-sifu.*.json")):
+        shutil.copy(path, "out/tuned")
+    (tmp_path / "mine.py").write_text(MINE.format(key="my:key"))
+    flags = ["--methods", "mine", "sifu", "retrain", "--columns", "score", "forget_acc:diff", "--plugin", "mine.py"]
+    assert status_of(paper, "out", *flags, "--rename", "trec=Questions") == 0
+    text = (tmp_path / "out/paper/comparison.tex").read_text()
+    assert re.findall(r"multicolumn\{2\}\{c\}\{(.*?)\}", text) == ["Questions", "CIFAR-10", "Adult"]
+    rows = cells(Piece("", {".tex": re.sub(r"\\textbf\{(.*?)\}|\\textsuperscript\{.*?\}", r"\1", text)}))
+    assert list(rows) == [r"Mine \& co~\cite{my:key}", r"SIFU~\cite{fraboni2024sifu}", "Retraining"]
+    stored = json.loads((tmp_path / "out/paper/board.json").read_text())["tracks"][0]["tables"]
+    for name, row in zip(["mine", "sifu"], rows.values(), strict=False):
+        expected = []
+        for table in stored:
+            score, change = map(table["settings"][0]["ranking"]["entries"][name]["measures"].get, flags[5:7])
+            expected.append(f"{score['mean']:.2f} ± {score['deviation']:.2f}")
+            expected.append(f"{100 * change['mean']:+.1f} ± {100 * change['deviation']:.1f}".replace("-", "$-$"))
+        assert row == expected
+    assert re.findall(r"@\w+\{(.*),", (tmp_path / "out/paper/cited.bib").read_text()) == ["fraboni2024sifu"]
+    assert "cite my:key, for which your own" in capsys.readouterr().err
+    setup = (tmp_path / "out/paper/setup.tex").read_text()
+    assert (
+        "SIFU are those with the least score in 10 trials on the validation split of the seeds 1000 and 1001" in setup
+    )
+    assert r"Mine \& co were tuned by the rule score." in setup and "NoT" not in setup
+    assert "On Questions, 10 clients train for 150 rounds" in setup and "the seeds 0, 1, 2, 3, and 4" in setup
+    (tmp_path / "mine.py").write_text(MINE.format(key="a}b"))
+    assert status_of(paper, "out", *flags, "--only", "dataset=adult") == 2
+    assert "The cite key of mine" in capsys.readouterr().err
+
+
 def test_a_run_removes_only_what_the_last_one_wrote(tmp_path):
-    write_folder(tmp_path, [Piece("old", {".tex": "1", ".pdf": b"1"}), Piece("kept", {".tex": "1"})])
+    write_folder(tmp_path, [Piece("old", {".tex": "1", ".pdf": b"1"}), Piece("kept", {".tex": "1"})], "", "")
     (tmp_path / "main.tex").write_text("mine")
-    assert write_folder(tmp_path, [Piece("kept", {".tex": "2"})]) == ["old"]
-    assert {path.name for path in tmp_path.iterdir()} == {"kept.tex", "main.tex", "overview.tex"}
+    assert write_folder(tmp_path, [Piece("kept", {".tex": "2"})], "", "") == ["old"]
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "kept.tex",
+        "main.tex",
+        "overview.tex",
+        "cited.bib",
+        "board.json",
+    }
     (tmp_path / "overview.tex").write_text("\\input{main}")
     with pytest.raises(InputError, match="not from this command"):
-        write_folder(tmp_path, [])
+        write_folder(tmp_path, [], "", "")
     assert (tmp_path / "main.tex").read_text() == "mine"
 
 
@@ -278,6 +379,10 @@ def test_a_run_removes_only_what_the_last_one_wrote(tmp_path):
         (["--ablate", "sat.lam"], "no record or study is of that method"),
         (["--ablate", "sata.lamb"], "Did you mean 'lam'?"),
         (["--ablate", "sata.lam"], "--set methods.sata.lam=VALUE"),
+        (["--columns", "test_ac:diff"], "Did you mean 'test_acc:diff'?"),
+        (["--columns", "rounds_to_recover"], "after.rounds=10"),
+        (["--rename", "sat=Ours"], "Did you mean 'sata'?"),
+        (["--only", "beta=0.3"], "Choose from: iid"),
         (["nowhere"], "does not exist"),
     ],
 )

@@ -3,6 +3,7 @@ import re
 import shlex
 import shutil
 import tomllib
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -10,12 +11,19 @@ import pytest
 
 import bench
 from bench import leaderboard, submit, verify
+from bench.cli.advice import for_flags
 from bench.render import pages
+from bench.render.paper import contents
 from bench.runs.planning import suites, sweep_file
 from bench.runs.planning.narrowing import narrowed
 from bench.runs.planning.plan import plan
+from bench.runs.studies.searches import Search
 from bench.runs.workers.recomputing import Comparison
 from bench.spec.records import Record
+from bench.spec.submissions import digest_of_files, was_recomputed
+from bench.workflows.estimating import work_left
+from bench.workflows.packing import submission_files
+from bench.workflows.work import Options, planned
 from tests import tiny
 from tests.commands import ROOT, forget_plugins_in, status_of
 
@@ -35,6 +43,12 @@ SMALL = [
 def run_page_command(number, *more):
     module, *arguments = COMMANDS[number]
     return status_of(import_module(module), *arguments, *more)
+
+
+def check(*more):
+    """The long form of the page's check, with the plugin's own file and not the folder's copy."""
+    only = ["track=fashion-mnist", "beta=0.5", "budget=0.1"]
+    return status_of(verify, "core", "results/mine", "--plugin", "shrink.py", "--only", *only, *more)
 
 
 def use_small_suite(home, monkeypatch):
@@ -78,10 +92,13 @@ def edit(folder, pattern, change):
 
 def test_the_page_gives_a_tuned_row_beside_the_published_ones(mine, capsys, monkeypatch):
     monkeypatch.setattr(pages, "track_charts", lambda *_: {})
+    monkeypatch.setattr(contents, "draw_for_paper", lambda chart: {".pdf": b""})
+    Path("shrink.py").unlink()  # the folder has all that the check needs
     assert [command[0] for command in COMMANDS] == [f"bench.{n}" for n in ("submit", "verify", "leaderboard", "paper")]
     assert run_page_command(1) == 0
     said = capsys.readouterr().out
     assert "repeated exactly" in said and "of shrink to the suite core, version 3" in said
+    assert was_recomputed(mine)
     assert run_page_command(2) == 0
     page = (mine / "leaderboard.md").read_text()
     for method in ("shrink", "continue-to-train"):
@@ -89,7 +106,8 @@ def test_the_page_gives_a_tuned_row_beside_the_published_ones(mine, capsys, monk
     assert "Made from 10 records" in page  # the published ones of the other budget are left out
     assert run_page_command(3) == 0
     [table] = mine.glob("paper/results-*.tex")
-    assert all(f"\n{method}" in table.read_text() for method in ("shrink", "continue-to-train"))
+    assert all(f"\n{method}" in table.read_text() for method in ("shrink", "Continued training"))
+    assert "in 2 trials on the validation split of the seed 1000" in (mine / "paper/setup.tex").read_text()
     assert list(mine.glob("paper/ablation-shrink-keep-*.pdf"))
 
 
@@ -113,14 +131,14 @@ BREACHES = {
 @pytest.mark.parametrize("message", BREACHES)
 def test_each_breach_of_the_rules_is_named(mine, message, capsys):
     BREACHES[message](mine)
-    assert run_page_command(1) == 1
+    assert check() == 1
     assert message in capsys.readouterr().out
 
 
 def test_a_part_of_a_suite_is_no_submission_to_all_of_it(mine, capsys):
     assert status_of(verify, "core", mine, "--plugin", "shrink.py") == 1
     assert "is missing" in capsys.readouterr().out
-    assert run_page_command(1, "seed=0") == 2
+    assert check("seed=0") == run_page_command(1, "--only", "beta=0.5") == 2
     assert status_of(submit, "quick", "--out", mine) == 2
     assert "quick is no suite" in capsys.readouterr().err
 
@@ -179,6 +197,53 @@ def test_a_dry_run_lists_only_the_work_left(mine, capsys):
     assert listed() == [("1", "reset")]
     next(mine.glob("tuned/*.json")).write_text("damaged")
     assert listed() == [("0", "shrink"), ("1", "reset, shrink"), ("1000", "shrink")]
+
+
+def test_the_work_and_its_time_by_hand(mine):
+    [job] = narrowed(plan(sweep_file.read_sweep("core"), {"methods": [["not"]]}), ["budget=0.1", "beta=0.5", "seed=0"])
+    seconds = {"retrain": 600, "original": 1, "reset": 2, "shrink": 60}
+    timed = [Record.read(path) for path in mine.glob("runs/*.json")]
+    timed = [record.model_copy(update={"seconds": seconds[record.method]}) for record in timed]
+    study, search = replace(job, calls=job.calls[-1:]), Search((7, 8), "score", 10)
+    count, time = work_left([job], [study], search, timed)
+    assert "6 trainings and retrainings, 20 runs in 10 tuning trials, and 4 runs on the test set" in count
+    assert f"roughly {round((1200 + 1 + 2 + 60 + 2 * (1200 + 10 * 60)) / 60)} minutes" in time
+    assert "no estimate" in work_left([job], [], search, [])[1]
+
+
+def test_a_submission_takes_the_modules_that_its_plugin_imports(mine, capsys):
+    Path("shrink.py").write_text("import shrink_helper\n" + BLOCKS[0][1])
+    Path("shrink_helper.py").write_text("HALF = 0.5\n")
+    work = planned(Options("core", plugins=[Path("shrink.py")], out=mine))
+    files = {path.name: text for path, text in submission_files(work, suites.read_suite("core"), None).items()}
+    assert (
+        files.keys() == {"shrink.py", "shrink_helper.py", "submission.json"} and "Shrinks" in files["submission.json"]
+    )
+    assert status_of(submit, "core", "--out", "new", "--about", " ") == 2
+    edit(mine, "submission.json", {"plugins": ["plugins/../../../shrink.py"]})
+    assert run_page_command(1) == 2 and "a plugin is a .py file under plugins/" in capsys.readouterr().err
+
+
+def test_a_stamp_holds_only_for_its_files_and_a_failed_check_removes_it(mine):
+    stamp = mine / "recomputed.json"
+    for path in [next(mine.glob(pattern)) for pattern in ("plugins/*.py", "tuned/*.json", "runs/*shrink*")]:
+        stamp.write_text(json.dumps({"format_version": 1, "files": digest_of_files(mine)}))
+        assert was_recomputed(mine)
+        path.write_text(path.read_text() + "\n")
+        assert not was_recomputed(mine)
+    path.unlink()
+    assert run_page_command(1) == 1 and not stamp.exists()
+
+
+def test_an_error_advises_only_flags_that_the_command_has(mine, capsys):
+    assert for_flags("No --a. Use --b x. Or use --c.", ["--c"]) == "No --a. Or use --c."
+    assert check("methods=shrink") == 2
+    assert capsys.readouterr().err.endswith("error: --only chooses scenarios.\n")
+    assert run_page_command(0, "--only", "methods=shrink") == 2
+    assert "with --methods" in capsys.readouterr().err
+    Path("own.yaml").write_text(json.dumps([SMALL[0], SMALL[2] | {"seed": 1000}]))
+    assert status_of(submit, "own.yaml", "--out", "own") == 2
+    assert "suite.tuning.seeds" in capsys.readouterr().err
 
 
 def test_settings_that_share_a_study_get_its_parameters(mine, tmp_path, monkeypatch):

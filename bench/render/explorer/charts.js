@@ -79,6 +79,6 @@ function drawAgainstBeta(element, partitions, lines) {
     return new Bokeh.LegendItem({ label: { value: name }, renderers: [line, dots] });
   });
   addTooltip(figure, items.map((item) => item.renderers[1]));
-  figure.add_layout(new Bokeh.Legend({ items, ncols: 2, location: "top_left", border_line_color: null }), "below");
+  figure.add_layout(new Bokeh.Legend({ items, ncols: 2, spacing: 8, location: "top_left", border_line_color: null }), "below");
   show(element, figure);
 }

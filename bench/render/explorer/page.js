@@ -3,8 +3,8 @@
 const PARTIES = { target: "the leaver", retained: "the other clients", public: "public data" };
 const DEFAULTS = { target: "1", retained: "1", public: "1", secure: "0", cost: "budget_used", metric: "score" };
 const COSTS = ["budget_used", "flops_total", "storage_bytes", "comm_total"];
-const BESIDE_SCORE = ["test_acc", "bsr", "test_loss", "forget_loss", "budget_used", "storage_bytes"];
-const VERDICTS = { yes: "beats it", no: "loses to it", tie: "no clear difference", "too few seeds": "too few seeds to test" };
+const BESIDE_SCORE = ["test_acc", "bsr", "test_loss", "forget_loss", "budget_used", "preparation_share", "storage_bytes"];
+const VERDICTS = { yes: "beats", no: "is worse than", tie: "ties with", "too few seeds": "has too few seeds for a test against" };
 
 const byId = (id) => document.getElementById(id);
 const form = byId("question");
@@ -67,12 +67,12 @@ function answer(view, usable) {
   const [best, method] = [usable.find((row) => row.ranked), usable.find((row) => row.ranked && row.kind === "method")];
   if (!best) return "No ranked method fits your case.";
   const scored = (row) => `${row.name}, with ${written(row, "score")}`;
-  const sentences = [`The least score that fits your case is that of ${scored(best)}.`];
+  const sentences = [`Of the ranked rows that fit your case, the least score is that of ${scored(best)}.`];
   if (method && method !== best) sentences.push(`The first method that is no rival is ${scored(method)}.`);
   const rival = view.rows.find((row) => row.name === method?.rival);
   if (rival) {
-    const aside = usable.includes(rival) ? "" : " (which does not fit your case)";
-    sentences.push(`Against its rival ${rival.name}${aside}, with ${written(rival, "score")}: ${VERDICTS[method.verdict]}.`);
+    const aside = usable.includes(rival) ? "" : ", which does not fit your case";
+    sentences.push(`It ${VERDICTS[method.verdict]} its rival ${scored(rival)}${aside}.`);
   }
   if (mean(best, "score") > 0.5) sentences.push("That score is nearer to doing nothing than to retraining.");
   return sentences.join(" ");
@@ -96,7 +96,7 @@ function tableColumns(view) {
     { ...words("place", "Place", (row) => (row.kind === "rival" ? "rival" : (row.place ?? "–")), "number"), value: (row) => parseInt(row.place) },
     number("score"),
     words("rival-score", "Rival's score", (row) => written(rivalOf(row), "score"), "number"),
-    words("rival", "Against its rival", (row) => [row.rival, VERDICTS[row.verdict]].filter(Boolean).join(": ") || "–"),
+    words("rival", "Against its rival", (row) => (row.rival ? `${VERDICTS[row.verdict] ?? "is not tested against"} ${row.rival}` : "–")),
   ] : [];
   return [
     { id: "name", title: "Method", value: (row) => row.name },
@@ -206,7 +206,7 @@ function draw() {
   fill("view", experiment.views.map((each) => [each.id, each.settings.length > 1 ? `The mean over ${each.id}` : each.id]), state.view);
   for (const input of form.querySelectorAll("input")) {
     if (input.type === "checkbox") input.checked = state[input.name] === "1";
-    else input.value = state[input.name];
+    else if (input.value !== state[input.name] && input.validity.valid) input.value = state[input.name];
   }
   const candidates = view.rows.filter((row) => row.kind !== "control");
   const usable = bestFirst(candidates.filter((row) => !whyLeftOut(row, state)));
@@ -223,7 +223,7 @@ function draw() {
   drawBeta(state, experiment, usable);
 }
 
-document.addEventListener("change", ({ target }) => {
+document.addEventListener("input", ({ target }) => {
   const value = target.type === "checkbox" ? String(Number(target.checked)) : target.value;
   change({ [target.name]: value, ...(target.name === "experiment" && { view: "" }) });
 });
