@@ -1,10 +1,11 @@
 """Turns a scenario's examples into what its trained layers read: pixels, vectors, or standardised features."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from bench.api.attack import Attack, has_trigger_for
 from bench.core.errors import InputError
@@ -20,8 +21,10 @@ from bench.tasks.data.examples import Examples, Rows
 from bench.tasks.data.features import FeatureCache, encoded
 from bench.tasks.data.images import Images, Preprocessing
 from bench.tasks.data.samples import CLEAN, PixelPool, Pool, Samples, TensorPool
+from bench.tasks.data.tokens import Row, Tokeniser
 from bench.tasks.models.backbone import Backbone
 from bench.tasks.models.devices import Device
+from bench.tasks.models.prefix import PrefixCache
 from bench.tasks.task import task_of
 
 WHOLE_TRIGGER = CLEAN + 1  # the marks after it are the trigger's pieces
@@ -104,6 +107,8 @@ class Inputs:
             pool = TensorPool(features.sub_(centre).div_(scale))
         elif isinstance(self._front, Preprocessing):
             pool = PixelPool(examples.take(rows), self._front, self._stamp, marks, self.like).resident()
+        elif isinstance(self._front, Tokeniser):
+            return self.of_rows(list(map(self._front.row, examples.sources[rows])))
         else:
             pool = TensorPool(self._vectors(examples, rows, marks))
         labels = self.task.targets(examples)[rows]
@@ -111,12 +116,21 @@ class Inputs:
             labels[poisoned] = self._attack.relabel(labels[poisoned])
         return Samples(pool, np.arange(len(rows)), self._device.tensor(labels))
 
+    def of_rows(self, rows: Sequence[Row]) -> Samples:
+        """A language model's samples. It reads no labels."""
+        assert isinstance(self._front, Tokeniser)
+        pool = TensorPool(self._device.tensor(self._front.padded(rows, np.dtype(np.float32))))
+        return Samples(pool, np.arange(len(rows)), self._device.tensor(np.zeros(len(rows), np.int64)))
+
     def features(self, split: str, rows: np.ndarray, mark: int = CLEAN) -> Tensor:
         examples = getattr(self.corpus, split)
         if isinstance(self._front, Preprocessing):
             return self._feature_cache.features(examples, self.keys[split], rows, self._stamp, mark)
         pool = TensorPool(self._vectors(examples, rows, np.full(len(rows), mark)))
         return encoded(self.backbone.encoder(), pool, np.arange(len(rows)))
+
+    def cached(self, prefix: nn.Module) -> PrefixCache:
+        return PrefixCache(prefix, digest(PROTOCOL, self._scenario.model, self._device.rounding), self._workspace.cache)
 
     def _vectors(self, examples: Examples, rows: np.ndarray, marks: np.ndarray) -> Tensor:
         assert not isinstance(self._front, Preprocessing)

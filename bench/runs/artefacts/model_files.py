@@ -13,6 +13,7 @@ from torch import Tensor
 from bench.api.method import METHODS
 from bench.core.files import write_atomically
 from bench.core.sources import is_built_in
+from bench.runs.artefacts.adapters import save_adapter
 from bench.runs.artefacts.export import as_network
 from bench.runs.artefacts.outcomes import Outcome
 from bench.runs.artefacts.state_dicts import OuterKeys
@@ -20,7 +21,7 @@ from bench.runs.artefacts.world import World
 from bench.tasks.data.images import Preprocessing
 from bench.tasks.data.vectors import PlainColumns, TableEncoding
 from bench.tasks.data.words import word_pattern
-from bench.tasks.models.registry import TIMM_NAMES
+from bench.tasks.models.registry import CLIP_NAMES, TIMM_NAMES
 from bench.tasks.models.state import ModelState
 from bench.tasks.models.text_encoders import HASHING, HashedWords
 
@@ -37,8 +38,11 @@ def save_model(world: World, method: str, outcome: Outcome, paths: Sequence[Path
         "members": len(paths),
     }
     metadata = {"format": "pt"} | {key: json.dumps(value) for key, value in notes.items()}
+    if world.secrets:
+        return save_adapter(world, state.weights, paths[0], {key: metadata[key] for key in ("format", "planted")})
     for path, member in reversed(list(zip(paths, state.members, strict=True))):
         write_atomically(path, save(_tensors(world, member), metadata))
+    return None
 
 
 def _tensors(world: World, state: ModelState) -> dict[str, Tensor]:
@@ -93,7 +97,7 @@ def _notes(world: World) -> dict[str, Any]:
     elif isinstance(front, HashedWords):
         inputs = {"text_encoder": HASHING, "token_pattern": word_pattern()}
     return {
-        "model": TIMM_NAMES.get(scenario.model, scenario.model),
+        "model": (TIMM_NAMES | CLIP_NAMES).get(scenario.model, scenario.model),
         "regime": scenario.regime,
         "inputs": inputs,
         "temperature": float(world.model.temperature),

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from bench.tasks.data.samples import Samples
 from bench.tasks.models.network import Network
 
 Formula = Callable[[Sequence[Any], Any], float]
@@ -95,11 +96,17 @@ class SampleFlops:
     gradient: int  # a product with JᵀJ costs the same
     uncounted: frozenset[str]
 
+    def forward_on(self, samples: Samples) -> int:
+        return self.forward * len(samples)
+
+    def gradient_on(self, samples: Samples) -> int:
+        return self.gradient * len(samples)
+
 
 def count_sample(network: Network, sample: Tensor, tangent: bool, linear: bool) -> SampleFlops:
     uncounted: set[str] = set()
     # What a second sample adds. Products of weights alone, as in spectral norm, are not done for each sample.
-    one, two = (_count(network, torch.cat([sample] * copies), uncounted) for copies in (1, 2))
+    one, two = (_count(network.ordinary(), torch.cat([sample] * copies), uncounted) for copies in (1, 2))
     forward, backward = two[0] - one[0], two[1] - one[1]
     # A tangent, like a backward pass, repeats each product once per operand that depends on the weights.
     # A linear head is its own tangent model.
