@@ -1,18 +1,25 @@
 """Tunes methods and runs them under a suite's rules."""
 
 import shlex
+from collections import Counter
+from dataclasses import replace
 
+from bench.api.method import METHODS
 from bench.core.errors import InputError
 from bench.core.files import write_atomically
 from bench.core.notices import say
+from bench.render.text import counted, listed
 from bench.runs.planning.suites import published_folder, read_suite
+from bench.runs.studies.reuse import without_published
 from bench.runs.studies.submissions import Submission, refuse_chosen_seeds
+from bench.spec.stored import current_name
+from bench.spec.suites import TuningRules
 from bench.workflows.boards import read_records
 from bench.workflows.estimating import work_left
 from bench.workflows.packing import submission_files
 from bench.workflows.sweeping import run_jobs
 from bench.workflows.tuning import run_studies
-from bench.workflows.work import Options, admit, planned
+from bench.workflows.work import Options, Work, admit, planned
 
 
 def submit(options: Options, about: str | None = None) -> bool:
@@ -28,6 +35,7 @@ def submit(options: Options, about: str | None = None) -> bool:
         f"The suite is {suite}: {len(work.jobs)} scenarios, and studies of {rules.trials} trials by {rules.selection} "
         f"on the seeds {', '.join(map(str, rules.seeds))}."
     )
+    work = _reusing(work, rules)
     submission = Submission(work.out, work.jobs, rules, work.workspace)
     if left := submission.runs_left():
         if options.dry_run:
@@ -51,3 +59,21 @@ def submit(options: Options, about: str | None = None) -> bool:
     if published_folder(options.sweep) not in (None, work.out):
         print(f"Beside the published rows: python -m bench.leaderboard {options.sweep} {shlex.quote(str(options.out))}")
     return tuned and ran
+
+
+def _reusing(work: Work, rules: TuningRules) -> Work:
+    """Whoever asks for all methods, or for a control by name, wants the controls from this machine."""
+    options, [asked] = work.options, work.options.changes.get("methods", [["all"]])
+    wants_controls = "all" in asked or any(METHODS[current_name(name)].reference for name in asked)
+    published = published_folder(options.sweep)
+    if published is None or published == work.out or wants_controls or options.save_models:
+        return work
+    jobs = without_published(work.jobs, work.out, published, rules, work.workspace)
+    planned_runs, kept = (Counter(call.name for job in each for call in job.calls) for each in (work.jobs, jobs))
+    if reused := planned_runs - kept:
+        runs = listed(f"{counted(count, 'run')} of {name}" for name, count in reused.items())
+        say(
+            f"Taken from the published records, and not run again: {runs}. To see them on a board or in a table, "
+            f"name {options.sweep} before the folder."
+        )
+    return replace(work, jobs=jobs)

@@ -12,6 +12,7 @@ from bench.core.files import write_atomically
 from bench.core.notices import say
 from bench.core.workspace import open_cache
 from bench.runs.planning.suites import published_folder, read_suite, suite_names
+from bench.runs.studies.reuse import without_published
 from bench.runs.studies.submissions import Submission, refuse_chosen_seeds
 from bench.runs.workers.executors import execute
 from bench.spec.records import Record
@@ -56,9 +57,11 @@ def verify(options: Options, folder: Path, record: Path | None = None) -> bool:
     # As with methods, only the rivals that the folder has must be complete.
     absent = {name for name, kind in METHODS.items.items() if kind.rival} - {stored.method for stored in records}
     jobs = [replace(job, calls=tuple(call for call in job.calls if call.name not in absent)) for job in work.jobs]
+    if (found := published_folder(options.sweep)) and found != work.out:
+        jobs = without_published(jobs, work.out, found, suite.rules.tuning, work.workspace)
     submission = Submission(work.out, jobs, suite.rules.tuning, work.workspace)
     scope = f"the suite {suite}" + (f", for {' '.join(options.only)}" if options.only else "")
-    published = read_records(found) if (found := published_folder(options.sweep)) else []
+    published = read_records(found) if found else []
     if problems := submission.problems(published) or _differences(submission, work, record):
         for line in problems[:MAX_SHOWN] + [f"… and {len(problems) - MAX_SHOWN} more."] * (len(problems) > MAX_SHOWN):
             print(line)
