@@ -8,10 +8,6 @@ from pathlib import Path
 from bench import cli
 
 
-def _row(name: str) -> str:
-    return name.removesuffix(" [other CPU]")  # older boards had this in a row's name, and so scripts have it
-
-
 def _renaming(text: str) -> tuple[str, str]:
     name, _, printed = text.rpartition("=") if ")=" in text or "]=" in text else text.partition("=")
     if not (name and printed.strip()):
@@ -23,12 +19,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.new_parser("paper", __doc__)
     add, add_list = parser.add_argument, partial(parser.add_argument, action="extend", nargs="+", default=[])
     add("folders", nargs="+", type=Path, metavar="DIR", help="a sweep's or a search's folder, or a suite's name")
-    add_list("--methods", type=_row, metavar="NAME", help="the rows, in this order (all)")
+    add_list("--methods", metavar="NAME", help="the rows, in this order (all)")
     add_list("--columns", metavar="NAME[:diff]", help="such as score test_acc forget_acc:diff; :diff is less retrain's")
     add_list("--only", metavar="KEY=VALUE", help="keep the settings that match, such as beta=0.5")
     add_list("--rename", type=_renaming, metavar="NAME=TEXT", help="how to print a method, dataset, model or column")
     cli.add_plugin_flag(parser)
-    add("--against", type=_row, metavar="METHOD", help="test every other method against it, with Holm's correction")
+    add("--against", metavar="METHOD", help="test every other method against it, with Holm's correction")
     add_list("--ablate", metavar="METHOD.PARAMETER", help="draw its effect, from records or else from tuning studies")
     flags = vars(parser.parse_args(argv))
 

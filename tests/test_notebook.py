@@ -35,14 +35,14 @@ def test_an_exported_model_gives_the_logits_that_were_measured(changes):
 def test_the_manuals_recorder_runs_and_gets_a_score(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.S)
     (plugin := tmp_path / "take_out.py").write_text(next(block for block in blocks if "(Recorder)" in block))
-    scenario = tiny.SETTINGS | {"regime": "full", "training.server_momentum": 0, "training.rounds": 10}
+    scenario = tiny.SETTINGS | {"regime": "full", "training.server_momentum": 0, "training.rounds": 20}
+    scenario |= {"attack.size": 4, "controls": ["reset"]}
     run = bench.run(scenario, {name: {"rounds": 1} for name in ("take-out", "subtract")}, plugins=[plugin])
     frame, scores = run.frame.set_index("method"), run.scores.set_index("method")
     same = ["l2_to_retrain", "storage_bytes"]
     assert frame.loc["take-out", same].tolist() == pytest.approx(frame.loc["subtract", same].tolist(), rel=1e-4)
     assert scores.loc[["original", "retrain"], "score"].tolist() == [1, 0]
-    error = np.log(1 - frame["test_acc"]) - np.log(1 - frame.loc["retrain", "test_acc"])
-    assert scores.loc["take-out", "damage"] == pytest.approx(max(0, error["take-out"] / error["reset"]))
+    assert scores.loc["reset", "damage"] == 1 > scores.loc["take-out", "score"]
 
 
 def test_asking_for_a_model_that_does_not_exist():

@@ -10,6 +10,7 @@ from bench.spec.records import LOSSES
 Rows = list[list[str]]  # the first is the header
 QUALITIES = ["gap", "test_acc", "bsr", "bsr_revived", "canary_z", *LOSSES]
 MAIN = [*QUALITIES, "flops_total", "storage_bytes", "l2_to_retrain"]
+KNOWLEDGE = ["facts_revived", "answer_prob", "forget_quality", "general_knowledge"]  # a language model's
 COSTS = ["flops_prepare", "flops_unlearn", "storage_bytes", "comm_total", "rounds"]
 _PARTIES = {"target": "target", "retained": "other clients", "public": "public data"}
 

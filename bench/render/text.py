@@ -7,8 +7,13 @@ from typing import Any
 
 from bench.score.board import FAST_RIVAL, FEWEST_SEEDS, PUBLIC_RIVAL, Entry, Ranking, Submitted
 from bench.spec.columns import Column
+from bench.spec.scenario import LANGUAGE_TASK
 
 _ARROWS = {"lower": " ↓", "higher": " ↑", "zero": " → 0", None: ""}
+_TOKEN_ACCURACY = (
+    "Accuracies are of tokens. In the place of a test set stands half of the retained clients' answers, on which the "
+    "model was trained."
+)
 
 
 def _prefixed(value: float, unit: str = "") -> str:
@@ -117,6 +122,7 @@ def cautions(ranking: Ranking) -> list[str]:
     untested = not ranking.why_invalid and len(ranking.seeds) < FEWEST_SEEDS
     sentences = {
         f"It is no valid test, so it has no scores and no places: {ranking.why_invalid}.": ranking.why_invalid,
+        _TOKEN_ACCURACY: ranking.task == LANGUAGE_TASK,
         "With fewer than three seeds the order is not tested.": untested,
         f"The runs come from several machines: {'; '.join(ranking.machines)}.": len(ranking.machines) > 1,
     }

@@ -138,6 +138,7 @@ class Ranking:
     left_out: int
     unsupported: list[str]
     machines: list[str]
+    task: str
     telling: list[str] = field(default_factory=list)  # what sets it apart from others of its track, regime and budget
     # Spearman's correlations: of the scores on every other seed with the rest, and with each earlier ranking.
     agreement: list[Number] = field(default_factory=list)

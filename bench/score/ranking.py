@@ -66,6 +66,7 @@ def rank(judges: Sequence[Judge]) -> Ranking:
         left_out=sum(len(judge.seeds) for judge in judges) - len(shared),
         unsupported=sorted({run.variant for _, run in runs if run.record.status == "unsupported"} - {*entries}),
         machines=machines(run.record for _, run in runs),
+        task=judges[0].first.config.get("task", "classification"),  # the first release had no other
     )
 
 

@@ -28,7 +28,8 @@ def names_and_keys(
     """The names as `Layout` takes them, and the keys by variant."""
     load_plugins(read_plugins(plugins))
     printed = parse_yaml((_PACKAGE / "builtin/printed_names.yaml").read_text("utf-8"), "printed_names.yaml")
-    names, keys = printed["others"], {}
+    names = {name: text for name, text in printed["others"].items() if name.partition(" in ")[0] not in renamed}
+    keys = {}
     records = {run.variant: run.record for run in board.runs}
     for variant, record in records.items():
         source, built_in = _provenance(record)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from bench.api.method import METHODS
 from bench.core.errors import InputError
 from bench.core.files import write_atomically
-from bench.core.notices import say
+from bench.core.notices import say, warn
 from bench.render.text import counted, listed
 from bench.runs.planning.suites import published_folder, read_suite
 from bench.runs.studies.reuse import without_published
@@ -32,8 +32,8 @@ def submit(options: Options, about: str | None = None) -> bool:
     work = planned(options)
     packed = submission_files(work, suite, about)
     say(
-        f"The suite is {suite}: {len(work.jobs)} scenarios, and studies of {rules.trials} trials by {rules.selection} "
-        f"on the seeds {', '.join(map(str, rules.seeds))}."
+        f"The suite is {suite}: {counted(len(work.jobs), 'scenario')}, and studies of {rules.trials} trials by "
+        f"{rules.selection} on the seeds {', '.join(map(str, rules.seeds))}."
     )
     work = _reusing(work, rules)
     submission = Submission(work.out, work.jobs, rules, work.workspace)
@@ -54,7 +54,12 @@ def submit(options: Options, about: str | None = None) -> bool:
     ran = run_jobs(work, work.out if (work.out / "tuned").is_dir() else None, rules.selection)
     for path, text in packed.items():
         write_atomically(path, text)
-    if packed:
+    if over := sorted({record.method for record in read_records(work.out) if record.over_budget}):
+        warn(
+            f"Some runs of {listed(over)} are over budget, so they get no place and bench.verify refuses the folder. "
+            "Make the method spend less, and run this command again."
+        )
+    elif packed:
         print(f"To compute it again and check it: python -m bench.verify {shlex.quote(str(options.out))}")
     if published_folder(options.sweep) not in (None, work.out):
         print(f"Beside the published rows: python -m bench.leaderboard {options.sweep} {shlex.quote(str(options.out))}")

@@ -116,6 +116,7 @@ def test_a_plugin_in_a_built_ins_place_is_named_and_never_pooled_with_it(folder)
 
 def test_an_older_record_is_described_by_a_built_in_only_if_it_has_its_citation(tmp_path):
     folder = from_core(tmp_path, [*CONTROLS, "pga", "kd"])
+    edit(folder, {"params": {"radius_of": "square"}}, method="pga")  # the variant that its grade is of
     edit(folder, {"citation": None, "evidence": None}, method="kd")
     kd, pga = board_of(folder).methods.values()
     assert (kd.description, kd.citation, kd.evidence) == ("", None, "not checked")

@@ -42,7 +42,7 @@ def test_each_reader_gets_only_ranked_methods_that_need_nobody_else(folder, core
     assert re.findall(r"(\S+) \(", anyone) == ["retrain-fast", "not"] and "No method is shown to beat" in anyone
     assert server == "No ranked method works in this case." and "sga (0.72 ±" in leaver
     cells = {row[0]: row[1:] for row in score_rows(board, named_rankings(board))}
-    assert ["†" in cell for cell in cells["fedrecover"]] == [True, False]
+    assert ["†" in cell for cell in cells["fedrecover"][:2]] == [True, False]
 
 
 def test_a_method_that_once_diverged_is_offered_last_and_only_where_nothing_is_better(folder, core):

@@ -48,7 +48,7 @@ def test_a_method_from_another_cpu_is_judged_by_its_own_controls_and_marked(ours
     assert status_of(leaderboard, ours, yours, out, "--csv", out / "all.csv") == 0
     page = (out / "leaderboard.md").read_text()
     assert [line.split("|")[2] for line in page.splitlines() if "another machine's controls |" in line] == [" not "]
-    assert "other CPU" not in page and not (yours / "leaderboard.md").exists()
+    assert "[other CPU" not in page and not (yours / "leaderboard.md").exists()
     assert status_of(leaderboard, ours, yours, out, "--check") == 0
 
 

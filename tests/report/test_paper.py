@@ -11,12 +11,16 @@ import pytest
 
 import bench
 from bench import paper
+from bench.api.method import METHODS
 from bench.core.errors import InputError
+from bench.plugins.loading import load_plugins
 from bench.render import studies
+from bench.render.explorer.views import page_data
 from bench.render.figures import draw
 from bench.render.paper import contents, plots
 from bench.render.paper.folder import Piece, write_folder
 from bench.render.paper.layout import Layout
+from bench.runs.planning.sweep_file import parse_yaml
 from bench.score.building import make_board
 from bench.score.pairing import paired
 from bench.score.statistics import paired_tests
@@ -296,7 +300,7 @@ def test_methods_choose_and_order_the_rows_but_not_holms_family():
     assert cells(chosen["results"])["b"][0].startswith(r"\textbf")
     assert cells(chosen["tests"]) == {"c": cells(tables(made)["tests"])["c"]}
     assert "2 tests of all the methods" in chosen["tests"].files[".tex"]
-    assert list(cells(tables(made, methods=["retrain", "a"])["results"])) == ["retrain", "a"]
+    assert list(cells(tables(made, methods=["retrain", "b"])["results"])) == ["retrain", "b"]
 
 
 def test_a_name_has_no_tag_unless_two_rows_would_look_alike():
@@ -306,6 +310,32 @@ def test_a_name_has_no_tag_unless_two_rows_would_look_alike():
         r"A (tuned)\textsuperscript{a}",
     ]
     assert next(iter(cells(tables(made, names={"a": "A"}, methods=["a [score]"])["results"]))) == "A"
+
+
+def test_every_built_in_method_has_a_printed_name():
+    load_plugins()
+    printed = parse_yaml((ROOT / "bench/builtin/printed_names.yaml").read_text("utf-8"), "the file")
+    assert printed["methods"].keys() == METHODS.built_in().keys()
+
+
+def test_a_language_models_table_and_page_have_its_measures_and_say_what_accuracy_means(tmp_path, monkeypatch):
+    def of_language(record):
+        config = record["config"] | {"task": "next-token", "model": "hf:org/tiny"}
+        config["network"] = config["network"] | {"lora": 8}
+        config["training"] = config["training"] | {"aggregator": "median"}
+        return {"config": config, "model": "hf:org/tiny", "answer_prob": 0.1 * record["seed"], "truth_ratio": 0.5}
+
+    monkeypatch.setattr(contents, "draw_for_paper", lambda chart: {})
+    from_core(tmp_path, ["original", "retrain", "reset", "not"], change=of_language)
+    assert status_of(paper, tmp_path) == 0
+    [table] = (path.read_text() for path in tmp_path.glob("paper/results-*.tex"))
+    assert all(text in table for text in ("(org/tiny,", "token acc.", r"0.200 $\pm$ 0.158", "are of tokens"))
+    setup = (tmp_path / "paper/setup.tex").read_text()
+    assert "LoRA adapters of rank 8 are trained, the server aggregates by the median" in setup
+    assert status_of(paper, tmp_path, "--rename", "test_acc=Utility") == 0
+    assert "Utility" in next(tmp_path.glob("paper/results-*.tex")).read_text()
+    [view] = page_data(board_of(tmp_path))["experiments"][0]["views"]
+    assert view["rows"][0]["cells"]["truth_ratio"][1] == "0.500" and "are of tokens" in " ".join(view["notes"])
 
 
 MINE = """
@@ -329,7 +359,7 @@ def test_three_datasets_stand_side_by_side_with_the_boards_numbers_names_and_set
     flags = ["--methods", "mine", "sifu", "retrain", "--columns", "score", "forget_acc:diff", "--plugin", "mine.py"]
     assert status_of(paper, "out", *flags, "--rename", "trec=Questions") == 0
     text = (tmp_path / "out/paper/comparison.tex").read_text()
-    assert re.findall(r"multicolumn\{2\}\{c\}\{(.*?)\}", text) == ["Questions", "CIFAR-10", "Adult"]
+    assert re.findall(r"multicolumn\{2\}\{c\}\{(.*?)\}", text) == ["CIFAR-10", "Questions", "Adult"]
     rows = cells(Piece("", {".tex": re.sub(r"\\textbf\{(.*?)\}|\\textsuperscript\{.*?\}", r"\1", text)}))
     assert list(rows) == [r"Mine \& co~\cite{my:key}", r"SIFU~\cite{fraboni2024sifu}", "Retraining"]
     stored = json.loads((tmp_path / "out/paper/board.json").read_text())["tracks"][0]["tables"]

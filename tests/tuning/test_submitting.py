@@ -20,12 +20,14 @@ from bench.runs.planning.plan import plan
 from bench.runs.studies.searches import Search
 from bench.runs.workers.recomputing import Comparison
 from bench.spec.records import Record
+from bench.spec.sections import Budget
 from bench.spec.submissions import digest_of_files, was_recomputed
 from bench.workflows.estimating import work_left
 from bench.workflows.packing import submission_files
 from bench.workflows.work import Options, planned
 from tests import tiny
 from tests.commands import ROOT, forget_plugins_in, status_of
+from tests.report.folders import board_of
 
 BLOCKS = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/submitting.md").read_text(), re.S)
 COMMANDS = [shlex.split(text)[2:] for kind, text in BLOCKS if kind == "sh"]
@@ -206,9 +208,50 @@ def test_the_work_and_its_time_by_hand(mine):
     timed = [record.model_copy(update={"seconds": seconds[record.method]}) for record in timed]
     study, search = replace(job, calls=job.calls[-1:]), Search((7, 8), "score", 10)
     count, time = work_left([job], [study], search, timed)
-    assert "6 trainings and retrainings, 20 runs in 10 tuning trials, and 4 runs on the test set" in count
+    assert "3 trainings, as many retrainings, 20 runs in 10 tuning trials, and 4 runs on the test set" in count
     assert f"roughly {round((1200 + 1 + 2 + 60 + 2 * (1200 + 10 * 60)) / 60)} minutes" in time
+    dearer = replace(job, scenario=job.scenario.model_copy(update={"budget": Budget(rounds=0.5, flops=0.5)}))
+    assert "at most 1 training," in work_left([job, dearer], [], search, timed)[0]
     assert "no estimate" in work_left([job], [], search, [])[1]
+
+
+def test_published_controls_are_reused_while_they_are_true_and_change_no_number(mine, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(pages, "write_pages", lambda *_: None)
+    monkeypatch.setattr("bench.workflows.tuning._draw_new_studies", lambda *_: None)
+    block = SMALL[1] | {"controls": ["reset", "retrain-stopped", "retrain-fast"], "budget": 0.5, "grid": {"seed": [0]}}
+    block |= {"training.rounds": 20, "training.server_momentum": 0, "attack.size": 4}  # so that it has scores
+    (shutil.copytree(sweep_file.PRESETS, tmp_path / "presets") / "core.yaml").write_text(json.dumps([SMALL[0], block]))
+    use_small_suite(tmp_path, monkeypatch)
+    published = tmp_path / "published/core"
+    assert status_of(submit, "core", "--out", published) == 0
+
+    def submitted(out, *methods):
+        assert status_of(submit, "core", "--plugin", "shrink.py", "--out", out, "--methods", "shrink", *methods) == 0
+        return set(bench.load_results(out)["method"]) - {"original", "retrain", "reset", "shrink"}
+
+    def checked(out):
+        return status_of(verify, "core", out, "--plugin", "shrink.py")
+
+    assert submitted("short") == set() and len([*Path("short/tuned").iterdir()]) == 1
+    assert "1 run of retrain-stopped and 1 run of retrain-fast" in capsys.readouterr().err
+    assert submitted("whole", "retrain-fast") == {"retrain-stopped", "retrain-fast"}
+    short, whole = (board_of("core", out).model_dump_json(exclude={"runs"}) for out in ("short", "whole"))
+    assert short == whole and '"rival":"retrain-fast"' in short
+    assert checked("short") == 0
+    edit(Path("whole"), "runs/*stopped*", {"test_acc": 0.01})  # what a folder has is checked, even if it is published
+    assert checked("whole") == 1
+    edit(published, "runs/*stopped*", {"fingerprint": "of older code"})
+    assert checked("short") == 1 and "retrain-stopped for" in capsys.readouterr().out
+    assert submitted("short") == {"retrain-stopped"}
+
+
+def test_a_submission_over_budget_is_not_sent_on_to_the_check(mine, capsys, monkeypatch):
+    monkeypatch.setattr(pages, "write_pages", lambda *_: None)
+    monkeypatch.setattr("bench.workflows.tuning._draw_new_studies", lambda *_: None)
+    edit(mine, "runs/*shrink*", {"over_budget": True})
+    run_page_command(0)
+    said = capsys.readouterr()
+    assert "Some runs of shrink are over budget" in said.err and "bench.verify" not in said.out
 
 
 def test_a_submission_takes_the_modules_that_its_plugin_imports(mine, capsys):

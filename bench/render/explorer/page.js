@@ -3,8 +3,8 @@
 const PARTIES = { target: "the leaver", retained: "the other clients", public: "public data" };
 const DEFAULTS = { target: "1", retained: "1", public: "1", secure: "0", cost: "budget_used", metric: "score" };
 const COSTS = ["budget_used", "flops_total", "storage_bytes", "comm_total"];
-const BESIDE_SCORE = ["test_acc", "bsr", "test_loss", "forget_loss", "budget_used", "preparation_share", "storage_bytes"];
-const VERDICTS = { yes: "beats", no: "is worse than", tie: "ties with", "too few seeds": "has too few seeds for a test against" };
+const BESIDE_SCORE = ["test_acc", "bsr", "answer_prob", "test_loss", "forget_loss", "budget_used", "preparation_share", "storage_bytes"];
+const VERDICTS = { yes: "beats", no: "is worse than", tie: "cannot be told from", "too few seeds": "has too few seeds for a test against" };
 
 const byId = (id) => document.getElementById(id);
 const form = byId("question");
@@ -68,13 +68,13 @@ function answer(view, usable) {
   if (!best) return "No ranked method fits your case.";
   const scored = (row) => `${row.name}, with ${written(row, "score")}`;
   const sentences = [`Of the ranked rows that fit your case, the least score is that of ${scored(best)}.`];
+  if (mean(best, "score") > 0.5) sentences.push("That is nearer to doing nothing than to retraining.");
   if (method && method !== best) sentences.push(`The first method that is no rival is ${scored(method)}.`);
   const rival = view.rows.find((row) => row.name === method?.rival);
   if (rival) {
     const aside = usable.includes(rival) ? "" : ", which does not fit your case";
-    sentences.push(`It ${VERDICTS[method.verdict]} its rival ${scored(rival)}${aside}.`);
+    sentences.push(`${method.name} ${VERDICTS[method.verdict]} its rival ${scored(rival)}${aside}.`);
   }
-  if (mean(best, "score") > 0.5) sentences.push("That score is nearer to doing nothing than to retraining.");
   return sentences.join(" ");
 }
 
@@ -151,6 +151,7 @@ function drawMethod(row, experiment, view) {
     element("h2", {}, row.name),
     list([...Object.entries(row.facts), ["Needs", row.needs], ["Notes", row.notes.join(", ")]]),
     ...part("Share of the leaver's trace that each probe still finds", row.shares.length ? list(row.shares) : "No probe works here."),
+    element("p", { class: "quiet" }, "In each setting the residue is the largest share that counts, so in a mean over settings it can exceed every share here. The mark and the canaries' signs count only where they guard what no other probe does."),
     ...part("Measures", list(Object.keys(row.cells).map((column) => [board.columns[column].title, written(row, column)]))),
     ...part("Parameters", list(runs.map((run) => [run.partition, run.params ? `${run.params} (${chosen(run)})` : "none"]))),
     ...part("To run it again", element("pre", {}, runs.map((run) => run.command).join("\n"))),
@@ -184,7 +185,7 @@ function drawCost(state, view, usable) {
   byId("against-cost").hidden = !points.length;
   drawAgainstCost(byId("cost-chart"), points, front);
   byId("front").textContent = `The line is the Pareto front, where no ranked row is both cheaper and better: ${front.map((point) => point.name).join(", ") || "none"}.`;
-  byId("cost-legend").textContent = `${points.map((point) => `${point.label}\u00a0${point.name}`).join(", ")}. A square is a rival, and a hollow point is not ranked or ranks last.`;
+  byId("cost-legend").textContent = `${points.map((point) => `${point.label}\u00a0${point.name}`).join(", ")}. The cost's axis is logarithmic, with a place of its own for zero. A square is a rival, and a hollow point is not ranked or ranks last.`;
 }
 
 function drawBeta(state, experiment, usable) {
@@ -211,7 +212,8 @@ function draw() {
   const candidates = view.rows.filter((row) => row.kind !== "control");
   const usable = bestFirst(candidates.filter((row) => !whyLeftOut(row, state)));
   const leftOut = candidates.filter((row) => !usable.includes(row)).map((row) => `${row.name}: ${whyLeftOut(row, state)}.`);
-  leftOut.push(...view.unsupported.map((name) => `${name}: it does not apply to this experiment.`));
+  const reason = (name) => view.settings.map((key) => board.runs[key][name]?.message).find(Boolean) ?? "it does not apply here";
+  leftOut.push(...view.unsupported.map((name) => `${name}: ${reason(name)}.`));
   byId("answer").textContent = (strange ? "This board lacks the view in the address, so it shows another. " : "") + answer(view, usable);
   byId("scope").textContent = [experiment.description && `${experiment.description}.`, ...view.notes].join(" ");
   byId("left-out-count").textContent = `Left out: ${leftOut.length}`;

@@ -12,13 +12,15 @@ from bench.render.text import assignments, cautions, caveats, counted, troubles,
 from bench.score.board import RIVALS, Board, Entry, Ranking, Run, Table, Track
 from bench.spec.records import EVIDENCE, LOSSES
 
-_MEASURES = ["score", "residue", "damage", "mark", "test_acc", "bsr", "bsr_revived", "canary_z", "forget_acc"]
-_MEASURES += ["retained_acc_mean", "mia_auc", "gap", "l2_to_retrain", *LOSSES, "speedup", "budget_used"]
-_MEASURES += ["preparation_share", "flops_total", "storage_bytes", "comm_total", "rounds"]
+_MEASURES = ["score", "residue", "damage", "mark", "test_acc", "bsr", "bsr_revived", "canary_z", "facts_revived"]
+_MEASURES += ["forget_acc", "target_test_acc", "retained_acc_mean", "mia_auc", "gap", "l2_to_retrain", *LOSSES]
+_COSTS = ["speedup", "budget_used", "preparation_share", "flops_total", "storage_bytes", "comm_total", "rounds"]
 
 
 def page_data(board: Board) -> dict[str, Any]:
-    names = measured([*_MEASURES, *board.sections["Metrics from plugins"]], board.settings)
+    names = measured(
+        [*_MEASURES, *board.sections["Knowledge"], *_COSTS, *board.sections["Metrics from plugins"]], board.settings
+    )
     runs = defaultdict(list)
     for run in board.runs:
         runs[run.setting, run.variant].append(run)
@@ -121,6 +123,7 @@ def _how_it_ran(runs: Sequence[Run]) -> dict[str, str]:
     plugins = [f"{first.submitted.folder}/{name}" for name in first.submitted.plugins] if first.submitted else []
     flags = ["--seeds", *seeds, *["--plugin"] * bool(plugins), *plugins, "--out", "results/again"]
     return {
+        "message": next(filter(None, (run.record.message for run in runs)), ""),
         "selection": first.record.selection,
         "params": assignments(first.record.params),
         "command": shlex.join(["python", "-m", "bench.sweep", first.file, *flags]),

@@ -8,7 +8,7 @@ from bench.render.paper.tables import Field, fields_of, means_table
 from bench.render.text import listed
 from bench.score.board import Board
 
-USUAL_COLUMNS = ["score", "test_acc", "bsr", "test_loss"]
+USUAL_COLUMNS = ["score", "test_acc", "bsr", "answer_prob", "test_loss"]
 MAX_COLUMNS = 18  # further settings go on in another table
 
 

@@ -16,13 +16,13 @@ from bench.render.paper.comparison import comparison_tables
 from bench.render.paper.folder import Piece, slug
 from bench.render.paper.layout import Layout, rows_named
 from bench.render.paper.tables import Field, fields_of, means_table, tests_table
-from bench.render.tables import COSTS, measured
+from bench.render.tables import COSTS, KNOWLEDGE, measured
 from bench.score.board import CONTROLS, DIFFERENCE, Board, Setting, Table
 from bench.spec.choices import Choice
 from bench.spec.records import LOSSES, Record
 from bench.spec.scenario import flatten
 
-_QUALITIES = ["score", "test_acc", "bsr", "bsr_revived", "canary_z", "gap", *LOSSES]
+_QUALITIES = ["score", "test_acc", "bsr", "bsr_revived", "canary_z", *KNOWLEDGE, "gap", *LOSSES]
 _ACROSS_PARTITIONS = {"score": "score", "accuracy": "test_acc", "bsr": "bsr", "gap": "gap", "loss": "test_loss"}
 _CURES = {
     "rounds_to_recover": "It needs further rounds, so run python -m bench.sweep with the key after.rounds=10.",
@@ -109,7 +109,7 @@ def partition_tables(board: Board, layout: Layout, table: Table) -> Iterator[Pie
         settings = [each for each in table.settings if each.ranking.seeds and measured([measure], [each])]
         if len(settings) > 1:
             fields = [Field(setting.partition, setting, measure) for setting in settings]
-            subject = f"{layout.header(board, measure)} on {layout.title(table)}."
+            subject = f"{layout.header(board, measure, settings[0])} on {layout.title(table)}."
             yield means_table(board, layout, f"{kind}-{_file_name(table)}", subject, fields)
 
 

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from bench.render.latex import escaped
 from bench.render.text import with_arrow
 from bench.score.board import DIFFERENCE, Board, Entry, Setting, Table
+from bench.spec.scenario import HUB_PREFIX
 
 _TAG = re.compile(r" \[(plugin|default|manual|score|oracle|retain95|version \w+)\]")
 _TAG_WORDS = {"plugin": "reimplemented", "default": "untuned", "manual": "set by hand", "score": "tuned"}
@@ -49,18 +50,19 @@ class Layout:
         """As LaTeX."""
         return escaped(label) + (rf"~\cite{{{self.keys[variant]}}}" if variant in self.keys else "")
 
-    def header(self, board: Board, measure: str) -> str:
+    def header(self, board: Board, measure: str, setting: Setting) -> str:
         column, base = board.columns[measure], measure.removesuffix(DIFFERENCE)
-        title = "Δ " * (base != measure) + self.names.get(base, board.columns[base].title)
-        return with_arrow(replace(column, title=self.names.get(measure, title)))
+        name = self.names.get(f"{base} in {setting.ranking.task}") or self.names.get(base, board.columns[base].title)
+        return with_arrow(replace(column, title=name if base == measure else self.names.get(measure, f"Δ {name}")))
 
     def phrases(self, table: Table, setting: Setting) -> dict[str, str]:
         """What tells a setting from others, in words and by kind."""
         dataset, model, regime = (setting.axes[name] for name in ("dataset", "model", "regime"))
         rest = table.title.removeprefix(f"{dataset}, {model}, {regime}")
+        source = PurePath(model.removeprefix(HUB_PREFIX))
         return {
             "dataset": self.names.get(dataset, PurePath(dataset).name or dataset),
-            "model": self.names.get(model, model),
+            "model": self.names.get(model, source.name if source.is_absolute() else source.as_posix()),
             "regime": f"{regime} regime",
             "rest": re.sub(r", budget=[^,]+", "", rest).removeprefix(", "),
             "budget": f"{100 * setting.ranking.budget:g}% budget",

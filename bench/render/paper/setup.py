@@ -10,6 +10,7 @@ from bench.render.text import counted, listed
 from bench.score.board import RIVALS, Board, Run, Setting
 from bench.spec.choices import Choice
 from bench.spec.records import Record
+from bench.spec.scenario import LANGUAGE_TASK, parse_scenario
 
 _AIMS = {
     "score": "the least score",
@@ -78,6 +79,7 @@ def _facts(setting: Setting, record: Record, layout: Layout) -> tuple[str, ...]:
     }
     return (
         trained,
+        *_departures_from_plain_training(record, layout),
         requests[record.request],
         f"the attack is {layout.names.get(attack, attack)}"
         if (attack := setting.axes["attack"])
@@ -86,6 +88,17 @@ def _facts(setting: Setting, record: Record, layout: Layout) -> tuple[str, ...]:
         "its FLOPs on the clients",
         f"the results are from {_seeds(seeds)}",
     )
+
+
+def _departures_from_plain_training(record: Record, layout: Layout) -> list[str]:
+    scenario = parse_scenario(record.config)
+    aggregator, rank = scenario.training.aggregator, scenario.network.lora
+    facts = {
+        f"only LoRA adapters of rank {rank} are trained": rank,
+        f"the server aggregates by {layout.names.get(aggregator, aggregator)}": aggregator != "mean",
+        "the server sees only each round's sum, as under secure aggregation": scenario.training.secure,
+    }
+    return [fact for fact, applies in facts.items() if applies]
 
 
 def _seeds(seeds: Sequence[int]) -> str:
@@ -121,4 +134,5 @@ def _way(record: Record, studies: Sequence[Choice]) -> str:
     if len(searches) != 1:  # the studies are not in these folders
         return f"were tuned by the rule {record.selection}"
     [(trials, seeds, rule)] = searches
-    return f"are those with {_AIMS[rule]} in {counted(trials, 'trial')} on the validation split of {_seeds(seeds)}"
+    split = "half of the retained answers" if record.config.get("task") == LANGUAGE_TASK else "the validation split"
+    return f"are those with {_AIMS[rule]} in {counted(trials, 'trial')} on {split} of {_seeds(seeds)}"

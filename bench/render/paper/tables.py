@@ -39,7 +39,7 @@ class Field(NamedTuple):
 def fields_of(board: Board, layout: Layout, setting: Setting, measures: Sequence[str], group: str = "") -> list[Field]:
     """For those of the measures that the setting has."""
     known = [each for each in measures if measured([each.removesuffix(DIFFERENCE)], [setting])]
-    return [Field(layout.header(board, each), setting, each, group) for each in known]
+    return [Field(layout.header(board, each, setting), setting, each, group) for each in known]
 
 
 class Footnotes:
@@ -198,7 +198,8 @@ def _explanations(fields: Sequence[Field], layout: Layout, rows: Sequence[str], 
             yield " ".join([f"On {name}:"] * bool(where) + sentences)
     unsupported = {variant for _, ranking in named.values() for variant in ranking.unsupported} - {*rows}
     if unsupported := {name for name in unsupported if name in layout.methods or not layout.methods}:
-        yield f"Not applicable: {', '.join(layout.names.get(name, name) for name in sorted(unsupported))}."
+        names = ", ".join(layout.names.get(name, name) for name in sorted(unsupported))
+        yield f"Not applicable, or over budget at their defaults: {names}."
 
 
 def _chosen(entry: Entry) -> str:
