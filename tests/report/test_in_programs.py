@@ -136,12 +136,14 @@ def test_the_charts_plot_the_boards_numbers_and_a_name_stays_text_on_a_phone(vis
     page = visit("#cost=storage_bytes&metric=test_acc", width=390)
     page.get_by_role("button", name=ODD).click()
     assert page.text_content("#method h2") == ODD and f"</script>{ODD}" in page.text_content("#method")
-    page.wait_for_function("() => Bokeh.index.roots.length == 2 && Bokeh.index.roots.every(view => view.is_idle)")
+    charts = "Bokeh.index.roots.filter(view => view.model.renderers)"
+    page.wait_for_function(f"() => Bokeh.documents.length == 4 && {charts}.filter(view => view.is_idle).length == 2")
+    assert page.evaluate("Bokeh.index.roots.length") <= 4  # nothing is left of the charts from before the click
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     [track] = json.loads((folder / "board.json").read_text())["tracks"]
     [settings] = [table["settings"] for table in track["tables"] if table["settings"][1:]]
-    read = "Bokeh.index.roots.flatMap(view => view.model.renderers.map(each => ({...each.data_source.data})))"
+    read = charts + ".flatMap(view => view.model.renderers.map(each => ({...each.data_source.data})))"
     sources = page.evaluate(read)
     line = next(data for data in sources if "label" not in data and data.get("tip", [""])[0].startswith(ODD))
     means = [each["ranking"]["entries"][ODD]["measures"]["test_acc"]["mean"] for each in settings]

@@ -329,7 +329,7 @@ def test_a_language_models_table_and_page_have_its_measures_and_say_what_accurac
     from_core(tmp_path, ["original", "retrain", "reset", "not"], change=of_language)
     assert status_of(paper, tmp_path) == 0
     [table] = (path.read_text() for path in tmp_path.glob("paper/results-*.tex"))
-    assert all(text in table for text in ("(org/tiny,", "token acc.", r"0.200 $\pm$ 0.158", "are of tokens"))
+    assert all(text in table for text in ("(org/tiny,", "Retained token", r"0.200 $\pm$ 0.158", "are of tokens"))
     setup = (tmp_path / "paper/setup.tex").read_text()
     assert "LoRA adapters of rank 8 are trained, the server aggregates by the median" in setup
     assert status_of(paper, tmp_path, "--rename", "test_acc=Utility") == 0

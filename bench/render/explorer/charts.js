@@ -10,8 +10,12 @@ function newFigure(options) {
 
 // One at a time for each element, or a slow earlier chart could replace a later one.
 function show(element, figure) {
-  const earlier = drawn.get(element) ?? Promise.resolve();
-  drawn.set(element, earlier.then((view) => (view?.remove(), figure && Bokeh.Plotting.show(figure, element))));
+  const earlier = drawn.get(element) ?? Promise.resolve([]);
+  drawn.set(element, earlier.then((views) => {
+    for (const view of views) view.remove();
+    // For a list, Bokeh returns every view that it adds, and not only the figure's.
+    return figure ? Bokeh.Plotting.show([figure], element) : [];
+  }));
 }
 
 function addTooltip(figure, renderers) {
@@ -33,8 +37,9 @@ function drawAgainstCost(element, points, front) {
   const [low, high] = powers.length ? [Math.floor(Math.min(...powers)), Math.ceil(Math.max(...powers))] : [0, 0];
   const place = (x) => (x > 0 ? Math.log10(x) - low + 0.6 : 0);
   const ticks = [0, ...Array.from({ length: high - low + 1 }, (_, step) => 10 ** (low + step))];
-  const end = place(10 ** high) + 0.3;
-  const figure = newFigure({ x_range: [-0.2, end] });
+  const margin = 0.1 * place(10 ** high); // room for a label beside the outermost points
+  const end = place(10 ** high) + margin;
+  const figure = newFigure({ x_range: [-margin, end] });
   figure.xaxis.ticker = new Bokeh.FixedTicker({ ticks: ticks.map(place) });
   figure.xaxis.major_label_overrides = new Map(ticks.map((tick) => [place(tick), tickLabel(tick)]));
   figure.xgrid.visible = false;
@@ -79,6 +84,7 @@ function drawAgainstBeta(element, partitions, lines) {
     return new Bokeh.LegendItem({ label: { value: name }, renderers: [line, dots] });
   });
   addTooltip(figure, items.map((item) => item.renderers[1]));
-  figure.add_layout(new Bokeh.Legend({ items, ncols: 2, spacing: 8, location: "top_left", border_line_color: null }), "below");
+  const ncols = lines.some(({ name }) => name.length > 18) ? 1 : 2; // two long names do not fit a phone's width
+  figure.add_layout(new Bokeh.Legend({ items, ncols, spacing: 8, location: "top_left", border_line_color: null }), "below");
   show(element, figure);
 }
