@@ -9,7 +9,7 @@ from bench.render.text import listed
 from bench.score.board import Board
 
 USUAL_COLUMNS = ["score", "test_acc", "bsr", "answer_prob", "test_loss"]
-MAX_COLUMNS = 18  # further settings go on in another table
+MAX_COLUMNS = 12  # more would shrink past reading, so further settings go on in another table
 
 
 def comparison_tables(board: Board, layout: Layout) -> Iterator[Piece]:

@@ -36,6 +36,11 @@ def setup_paragraph(board: Board, layout: Layout, studies: Sequence[Choice], sui
         "On a given seed and machine, all methods share one trained model and one retraining.",
         *_tuning(runs, labels, studies),
     ]
+    if foreign := dict.fromkeys(labels[run.variant] for run in runs if run.foreign):
+        sentences.append(
+            f"At least some runs of {listed(foreign)} were made where training rounds differently, and are judged by "
+            "the trained and retrained models of their own machine."
+        )
     if used := sorted({name for setting in shown.values() for name in setting.ranking.machines}):
         sentences.append(f"The runs were made on: {'; '.join(used)}.")
     return Piece("setup", {".tex": "\n".join([r"\paragraph{Setup.}", *map(escaped, sentences), ""])})
