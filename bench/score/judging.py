@@ -101,7 +101,7 @@ class Judge:
             points = [vars(controls[name]) if name in controls else {} for controls in by_seed]
             arrays.append(values := measured(points, self._traces))
             unlike = [name in controls and not self.revived(controls[name], controls) for controls in by_seed]
-            values[np.ix_(np.flatnonzero(unlike), REVIVED)] = np.nan
+            values[np.ix_(np.flatnonzero(unlike), np.array(REVIVED))] = np.nan
         return arrays
 
 

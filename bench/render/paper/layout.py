@@ -71,7 +71,7 @@ class Layout:
 
     def title(self, table: Table, setting: Setting | None = None) -> str:
         dataset, *others, partition = self.phrases(table, setting or table.settings[0]).values()
-        return f"{dataset} ({', '.join(filter(None, [*others, setting and partition]))})"
+        return f"{dataset} ({', '.join(filter(None, [*others, partition if setting else None]))})"
 
 
 def rows_named(name: str, entries: Mapping[str, Entry]) -> list[str]:
