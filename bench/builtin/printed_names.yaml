@@ -66,6 +66,7 @@ others:
   clip-vit-b16: CLIP ViT-B/16
   clip-vit-b32: CLIP ViT-B/32
   cnn: CNN
+  cnn-bn: CNN with BatchNorm
   lenet5: LeNet-5
   mlp: MLP
   minilm: MiniLM

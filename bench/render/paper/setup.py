@@ -100,6 +100,7 @@ def _departures_from_plain_training(record: Record, layout: Layout) -> list[str]
     aggregator, rank = scenario.training.aggregator, scenario.network.lora
     facts = {
         f"only LoRA adapters of rank {rank} are trained": rank,
+        "local training runs under bf16 autocast": scenario.precision == "bf16",
         f"the server aggregates by {layout.names.get(aggregator, aggregator)}": aggregator != "mean",
         "the server sees only each round's sum, as under secure aggregation": scenario.training.secure,
     }
