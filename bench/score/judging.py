@@ -88,6 +88,7 @@ class Judge:
         record = run.record
         known = (
             vars(record)
+            | run.relative
             | (record.model_extra or {})
             | run.derived()
             | ({} if record.seed in counted else {"bsr": None})
@@ -100,7 +101,7 @@ class Judge:
             points = [vars(controls[name]) if name in controls else {} for controls in by_seed]
             arrays.append(values := measured(points, self._traces))
             unlike = [name in controls and not self.revived(controls[name], controls) for controls in by_seed]
-            values[np.ix_(np.flatnonzero(unlike), REVIVED)] = np.nan
+            values[np.ix_(np.flatnonzero(unlike), np.array(REVIVED))] = np.nan
         return arrays
 
 
@@ -159,6 +160,8 @@ def entry_of(variant: str, scenarios: Mapping[Judge, Collection[int]]) -> Entry:
         departures=sorted({name for record in records for name in departures_of(record)}),
         evidence=evidence_of(records),
         secure_aggregation=works_securely(records),
+        foreign=any(run.foreign for run in found if run),
+        submitted=next((run.submitted for run in found if run and run.submitted), None),
     )
 
 
