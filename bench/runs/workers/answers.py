@@ -1,6 +1,7 @@
 """A page of what each language model of a scenario answers. It holds the data's text, so no record does."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from bench.core.files import write_atomically
@@ -22,7 +23,7 @@ def show_answers(done: Done, job: Job, out: Path) -> None:
     assert world
     layout, sources = world.layout, world.inputs.corpus.train.sources
     retained = [rows[0] for rows in layout.retained(record.step).values()]
-    rows = {"Forgotten": layout.forgotten(record.step)[:SHOWN], "Retained": retained[:SHOWN]}
+    rows: dict[str, Iterable[int]] = {"Forgotten": layout.forgotten(record.step)[:SHOWN], "Retained": retained[:SHOWN]}
     asked = [(part, sources[row]) for part, chosen in rows.items() for row in chosen]
     if state and record.status == "ok":
         models[done.call.key] = generated(world, state.weights, [answer for _, answer in asked])

@@ -113,8 +113,8 @@ def count_tokens(network: Network, like: Tensor) -> TokenFlops:
     sizes = np.concatenate([_sizes(row) for row in rows])
     counts = [[count(row, backward) for backward in (False, True)] for row in rows]
     terms = np.linalg.solve(sizes, counts).round().astype(np.int64).T
-    typical = terms @ (1, 64, 64**2, 32)
-    return TokenFlops(*typical.tolist(), frozenset(uncounted), *map(tuple, terms.tolist()))
+    forward, gradient = (terms @ (1, 64, 64**2, 32)).tolist()  # of a typical row
+    return TokenFlops(forward, gradient, frozenset(uncounted), tuple(terms[0].tolist()), tuple(terms[1].tolist()))
 
 
 def _sizes(inputs: Tensor) -> np.ndarray:
