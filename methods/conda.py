@@ -1,4 +1,15 @@
-"""ConDa, contribution dampening (Chundawat et al., arXiv 2410.04144)."""
+"""ConDa, contribution dampening (Chundawat et al., arXiv 2410.04144).
+
+For each client and weight, the server adds up how far the client's local models lay from w₀. Where the ratio of the
+target's sum to the others' mean is below `cutoff` (0.5), it multiplies the weight by `dampening` (0.5) times that
+ratio, but by at most `bound` (0.5).
+
+This follows the authors' code, which swaps two arguments, and so shrinks the weights that the target moved least. Their
+text means those that it moved most. `moved=most` turns the ratio over, and adds up the updates' sizes in the place of
+distances from w₀.
+
+Storage: K·P. It was compared with `a4108eb` of respailab/ConDa-Federated-Unlearning.
+"""
 
 from __future__ import annotations
 

@@ -48,7 +48,7 @@ class RetrainReseeded(Method):
 
 @register("retrain-stopped")
 class RetrainStopped(Method):
-    """Retraining, stopped at the budget. It forgets perfectly and needs no preparation, so it is the rival to beat."""
+    """Retraining, stopped at the budget. It forgets perfectly and needs no preparation."""
 
     needs = ("retained",)
     reference = blind = True

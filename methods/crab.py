@@ -1,4 +1,23 @@
-"""Crab (Jiang et al., TIFS 2025)."""
+"""Crab (Jiang et al., TIFS 2025).
+
+The server stores only selected rounds and clients. It rolls back to a round before which the target had little
+influence, and replays the stored rounds from there with calibrated updates. Parameters: `beta` (0.3), `rounds`, `fall`
+(0.1), `round_share` (0.6), `client_share` (0.7).
+
+Training is divided into windows of rounds, and a window closes when the training loss has fallen by the share `fall`.
+From each window, the method keeps the rounds that changed the model most. From each of those, it keeps the clients
+whose models are most like the next global one. The updates of the open window are not billed as storage.
+
+The abstract confirms a rollback, but the authors' code has none and we found no source for its rule. We go to the last
+kept round before which the targets changed the steps by less than `beta` of their length. Ours: the loss is taken on
+256 samples of each client. Each replayed round starts from the last one's result, where their code starts from the
+stored model. If more than `rounds` are left to replay, those that changed the model most are taken. Their code credits
+each change to the round before it, and rescales the mean update for each tensor. Its result depends on the last stored
+round alone, so the replay could not be compared.
+
+Storage: about 0.6·T·(0.7·K + 1)·P. Only a part was compared: the rounds and clients that `e899781` of
+shenjiyuan123/Adaptive_Recovery keeps.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Gradient ascent with elastic weight consolidation (Wu et al., IEEE Network 2022)."""
+"""Gradient ascent with elastic weight consolidation (Wu et al., IEEE Network 2022).
+
+`sga` describes both methods.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""The retained optimum of a linear head from sufficient statistics. It shows what F2L2's public Hessian costs."""
+"""The retained optimum of a linear head from sufficient statistics. It shows what F2L2's public Hessian costs.
+
+Each client sends its Gram matrix XᵀX, where X holds its features, and the products of its labels and features. From
+these the server computes the retained clients' exact optimum. The method is ours, and shows what f2l2 loses by using
+the public Hessian. A Gram matrix and label products reveal more about a client than a gradient does.
+
+Storage: K Gram matrices.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,19 @@
-"""F2L2 (Jin, Chen, Zhang and Li, arXiv 2306.02216)."""
+"""F2L2 (Jin, Chen, Zhang and Li, arXiv 2306.02216).
+
+The server takes one Newton step: it multiplies the retained clients' gradient by the inverse of the Hessian, the matrix
+of the loss's second derivatives, which it estimates on the public split. Parameters: `damping`, `iterations` (200),
+`tolerance` (0.001), `gradient` (`retained`), `solver` (`exact`), `lr` (0.01).
+
+Damping shortens the step. By default it only brings the ridge up to 0.003 (0.001 in `probe`), and is at least 0.00003.
+The step is solved by conjugate gradients, or by Cholesky factorisation in `probe`, which finds the limit of the
+authors' solver. With `solver=adam` it is solved as the authors do: Adam takes `iterations` steps of size `lr` from w₀,
+and the checked iterate with the lowest objective is kept. The gradient is the mean of the retained clients', as in
+their code. `gradient=target` derives it from the target's, as in the paper; that is right only at an exact optimum. The
+clients' final gradients are billed as preparation and storage, which the paper does not count.
+
+Storage: K·P. It was compared with `3de5cd9` of Nanboy-Ronan/2F2L-Federated-Unlearning: the default solver with the
+limit of their Adam, and `solver=adam` with its steps; its published figure is reached on their draw only.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""Fast-FedUL (Huynh et al., arXiv 2405.18040)."""
+"""Fast-FedUL (Huynh et al., arXiv 2405.18040).
+
+In each round the server stores the longest of the weighted updates. After a request it adds up the target's stored
+updates, fading the sum in each round by `alpha` times the retained clients' weight, and subtracts that sum. Parameters:
+`alpha` (0.07), and `share` (0.5), which is the part of each round's updates that is stored.
+
+This follows the authors' code, which keeps 5 updates of 10. A summary of the paper says that it draws them at random
+and reweights them. Ours: a client is weighted within its round, and the sum also fades after the target's last round.
+It ignores server momentum.
+
+Storage: K·P·T·`share`. It was compared with `8e8532e` of thanhtrunghuynh93/fastFedUL.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,23 @@
-"""FedAU (Gu et al., IJCAI 2024), with the auxiliary head fitted after the request and not during training."""
+"""FedAU (Gu et al., IJCAI 2024), with the auxiliary head fitted after the request and not during training.
+
+The target fits an auxiliary head A, a second last layer beside the model's W. Its labels are a fixed wrong one for each
+forgotten sample, and the true ones for any that the target keeps. The server sets W to (1 − α)W + αA. For a class, A
+learns to name that class for all of the target's samples, and the server sets W to W − A. Several targets share one
+round, and their heads are averaged without weights. Parameters: `alpha` (0.9), `epochs` (10, or fewer on a small
+budget), `lr_scale` (1), `rounds` (0).
+
+The authors train A throughout training and through the shared body, which needs the request in advance. For a whole
+client they also move A halfway to W before each round. Ours, as in the version in puf's repository: A starts at a fresh
+draw after the request, and is fitted on the frozen body with the clients' optimiser. That version has α = 0.96, may
+draw a sample's true label, and trains on afterwards. Ours too: an epoch is a pass over the batches of one round, and
+`probe` keeps its squared loss.
+
+For a whole client A sees only wrong labels, so the default loses most of the accuracy. Our variant with `rounds` adds
+recovery, which needs the others.
+
+It was compared with `9c89bd7` of alessiomora/puf_unlearning, which also fits the head after the request; for a whole
+client.
+"""
 
 from __future__ import annotations
 

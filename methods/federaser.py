@@ -1,4 +1,23 @@
-"""FedEraser (Liu et al., IWQoS 2021)."""
+"""FedEraser (Liu et al., IWQoS 2021).
+
+The retained clients replay every `interval`-th round from w₀, with the share `work` of their local steps. Each new
+update is calibrated: it gets the length of that client's stored update from the same round. Parameters: `interval`,
+`work` (0.5), `norms` (`tensor`), `history` (`updates` or `norms`).
+
+The default `interval` is the paper's 2, or else the shortest that fits the budget. `work` is rounded up to whole local
+steps, so half of five is three. Calibrated steps go through the server's optimiser. A client that
+`training.clients_per_round` draws in the target's place has no stored update, and sits the round out. Each tensor is
+calibrated by itself, as in the released code. Ours: `norms=global` takes one length for all weights, and
+`history=norms` gives the same weights and stores little more than the first round.
+
+The released code, in the copy that we read, departs from the paper, which we follow. It averages the clients before
+calibrating. It also measures the stored length from the global model after that round, not before it, which leaves only
+the difference that the target made. To run that version, set `variant=code` and `interval=1`. With a longer interval,
+it starts from models that the target has trained.
+
+Storage: K·P·T/`interval`. It was compared with `43244e3` of Zoybzo/FedEraser-Code, a copy of the released code: the
+default with its functions called in the paper's loop, and `variant=code` with all of it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,18 @@
-"""FedOSD, orthogonal steepest descent (AAAI 2025)."""
+"""FedOSD, orthogonal steepest descent (AAAI 2025).
+
+In the unlearning rounds, the target lowers the probability of its labels, in a direction orthogonal to every retained
+client's gradient. In the recovery rounds, the others train without moving back towards the trained weights. Parameters:
+`unlearning_rounds`, `recovery_rounds`, `lr_scale` (1; 0.1 in `probe`), `unlearning_lr`, `recovery_lr`, `server`
+(`plain`).
+
+As in the authors' code, means are unweighted and there is no server momentum. Our variant `server=scenario` has the
+scenario's weights, and its momentum in recovery. Ours: `lr_scale` multiplies the server's step in the unlearning
+rounds, and by default both phases use the training step size. The authors train at 0.05, and run 100 rounds of each
+phase with `unlearning_lr=0.0004` and `recovery_lr=1e-6`. By a slip, their first recovery round still has the unlearning
+step size. Ours does so only in the comparison with their code.
+
+It was compared with `41cc106` of zibinpan/FedOSD.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""FedQUIT (Mora et al.)."""
+"""FedQUIT (Mora et al.).
+
+The target distils: it trains the model to imitate the outputs of a teacher. The teacher is the trained model, with each
+sample's true class given its lowest score. The retained clients then train on. Parameters: `lr` (0.0001), `epochs` (1),
+`batch_size` (32), `rounds`, `l2` (0).
+
+As in the authors' code, the optimiser is Keras's Adam, which adds its ε before correcting for bias. `l2` stands for a
+regulariser that is part of the network, and is 0.002 in their ResNet. They also keep the target's batches in order and
+may stop early, which we do not.
+
+It was compared with `e447fa0` of alessiomora/FedQUIT.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,20 @@
-"""FedRecover (Cao et al., S&P 2023). It works on updates Δ; the paper's pseudo-gradients are −Δ."""
+"""FedRecover (Cao et al., S&P 2023). It works on updates Δ; the paper's pseudo-gradients are −Δ.
+
+The server replays training from w₀, and estimates most updates from the stored ones by L-BFGS, which approximates the
+Hessian from pairs of a change in weights and a change in gradient. Clients really train in the first `warmup` (20)
+rounds, once in every `period` (10), and in the `final` (5) rounds. On a small budget, the defaults of `warmup` and
+`final` shrink, and that of `period` grows.
+
+If any coordinate of an estimate exceeds that client's largest stored one, the client trains instead, which adds no
+L-BFGS pair. The budget charges such a round only for the clients that train in it.
+
+Server momentum, which the paper does not use, amplifies the errors of the estimates. On fashion-mini in `full` at β =
+0.5 (seed 1000, validation split), the method ends 9.0 points below `retrain` with momentum 0.9, and 0.5 below without.
+In `probe` the last layer's bias has far more curvature than two pairs estimate, and a run can end up predicting one
+class. A high backdoor success rate is then not the backdoor.
+
+Storage: (K + 1)·P·T.
+"""
 
 from __future__ import annotations
 

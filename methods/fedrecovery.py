@@ -1,4 +1,19 @@
-"""FedRecovery (Zhang et al., TIFS 2023). The formulas were not confirmed against the paper."""
+"""FedRecovery (Zhang et al., TIFS 2023). The formulas were not confirmed against the paper.
+
+A round's residual is the difference between its mean update with and without the target. The server subtracts a
+weighted mean of the residuals, and adds noise of standard deviation `sigma` (0.001).
+
+Its formulas are not confirmed against the paper, and the noise gives no privacy guarantee here. Its paper compares with
+a retrained model that has the same noise, and we do not. The rounds' weights sum to 1, so it removes about one round's
+worth of the target's influence, which leaves the backdoor in. Tuning may therefore raise `sigma` to about 0.09, and
+such a result measures damage by noise.
+
+The version in FedAU's repository does not confirm ours. Its residual is a share of the retained clients' mean update,
+in which the target's own cancels out. It also divides each round's weight by the earlier rounds' alone, and multiplies
+it by 5. We follow neither.
+
+Storage: K·P·T. It agrees with no outside code: the version in `175a7e5` of Liar-Mask/FedAU computes something else.
+"""
 
 from __future__ import annotations
 

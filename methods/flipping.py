@@ -1,4 +1,8 @@
-"""Random relabelling: the target stays and teaches the opposite of what it taught."""
+"""Random relabelling: the target stays and teaches the opposite of what it taught.
+
+The target gives the forgotten samples wrong labels, and all clients train on. Parameter: `rounds`. Ours: each label
+becomes a uniformly drawn other one.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""FUSED, unlearning by adapters (Zhong et al., CVPR 2025), as the authors' code has it."""
+"""FUSED, unlearning by adapters (Zhong et al., CVPR 2025), as the authors' code has it.
+
+The model is frozen, and the retained clients train adapters, each of which adds a product of two thin matrices to a
+layer. Parameters: `rounds`, `lr` (0.005), `momentum` (0.9), `decay` (0.0005), `rank` (16), `dropout` (0.1), `layers`
+(`ends` or `last`).
+
+`ends` adapts the first and the last layer, and `last` adapts the last four. A forgotten class is trained with wrong
+labels. The result has the adapters merged in, but whoever keeps them can take them out again, so nothing is erased.
+This follows the authors' code. We recall that the paper chooses the layers by how far they move, and trains a sparse
+addition, but could not confirm it. Ours: clients take the scenario's local steps.
+
+It was compared with `19bf530` of Zhong-Zhengyi/FUSED-Code.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""Subtraction and knowledge distillation (Wu, Zhu and Mitra, arXiv 2201.09441)."""
+"""Subtraction and knowledge distillation (Wu, Zhu and Mitra, arXiv 2201.09441).
+
+The server subtracts the sum of the target's weighted updates. It then teaches the result to answer like the old model
+on the public split, without its labels. Parameters: `epochs` (10), `lr` (0.05), `temperature` (2), `momentum` (0.9),
+`batch_size` (64), `clip` (1).
+
+We found no code by the authors. The abstract confirms those two steps, but we found no source for leaving the other
+clients' weights as they are after the subtraction. Ours: the defaults, and that each sum follows the server's momentum.
+We also clip each gradient to the length `clip`, because on a CNN the subtraction can leave a model on which plain SGD
+diverges.
+
+Storage: K·P.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""MoDe, momentum degradation with memory guidance (Zhao et al., IEEE IoT Journal 2024)."""
+"""MoDe, momentum degradation with memory guidance (Zhao et al., IEEE IoT Journal 2024).
+
+The retained clients train a second model. In each round the main model keeps the share `lam` of its weights, takes the
+rest from the second model, and trains with that model's labels on the target's data. Parameters: `rounds`,
+`guidance_rounds` (0), `lam` (0.95), and three step sizes as multiples of the usual one: `degradation_scale` (1),
+`target_scale` (1) and `retained_scale` (0.005).
+
+We found no code by the authors, and follow the baseline in puf's repository. That runs 6 rounds and 4
+`guidance_rounds`. So few rounds at the default `lam` leave most of the old model in place. Ours: the second model
+starts at w₀ and takes retraining's rounds, and the main model's rounds take no server momentum.
+
+It was compared with `9c89bd7` of alessiomora/puf_unlearning.
+"""
 
 from __future__ import annotations
 

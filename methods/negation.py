@@ -1,4 +1,11 @@
-"""NoT, unlearning by weight negation (CVPR 2025)."""
+"""NoT, unlearning by weight negation (CVPR 2025).
+
+The server negates the first trained weight matrix or kernel, but not its bias, and the retained clients train on.
+Parameter: `rounds`. The paper is about ordinary networks. In regimes other than `full` the method amounts to continued
+training, so there it runs but is not ranked.
+
+It was compared with `9c89bd7` of alessiomora/puf_unlearning.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Noisy fine-tuning with clipped gradients (Koloskova et al., ICML 2025)."""
+"""Noisy fine-tuning with clipped gradients (Koloskova et al., ICML 2025).
+
+The server clips the weights to the length `weight_clip` (20). It then takes steps of size `lr` with the weight decay
+`decay` (50), a gradient clipped to `gradient_clip` (10), and Gaussian noise. The number of steps and the noise follow
+from these and from `rho` (1), and a larger `rho` gives less noise. The retained clients then train on for `rounds`.
+
+The source is not federated. Ours: a step is a round, in which each retained client sends the gradient of one batch. The
+authors' `lr` of 0.01 takes 11 steps. If that is over half of the budget, the default rises to at most 0.018, which
+takes 6. We claim no privacy guarantee.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,19 @@
-"""Projected gradient ascent (Halimi et al. 2022)."""
+"""Projected gradient ascent (Halimi et al. 2022).
+
+The target runs gradient ascent from the mean of the others' last local models, and must stay within a radius of that
+mean. The retained clients then train to recover accuracy. Parameters: `lr` (0.01), `momentum` (0.9), `clip` (5),
+`radius_share` (1/3), `radius_of` (`square`), `stop_distance` (2.2), `threshold` (none), `epochs` (5, or fewer on a
+small budget), `rounds`, `work` (1).
+
+As in the authors' notebook, the squared radius is a third of the mean squared distance to 10 random models. Ascent
+stops once the squared distance to the target's last local model passes `stop_distance`, which they set for their
+network. `work` is the share of the local steps in recovery. Our variants: `radius_of=distance` takes a third of the
+distance itself, and a `threshold` stops ascent as sga's does, unless `stop_distance` is given too. Ours: several
+targets measure from the mean of their last models. Under the training algorithm FedDC, the last models are those that
+clients send: their local weights plus their accumulated drift.
+
+Storage: K·P. It was compared with its notebook's figures, and `6f51bbc` of IBM/federated-unlearning.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""Class-discriminative pruning (Wang et al., WWW 2022)."""
+"""Class-discriminative pruning (Wang et al., WWW 2022).
+
+The server zeroes the convolution channels that are most specific to the forgotten class, and the clients train on
+without that class. Parameters: `share` (0.05), `prune` (`highest`), `images` (256), `rounds`.
+
+Each client reports its channels' mean activations for each class. The server scores the channels by TF-IDF, which is
+high for a channel that responds to this class and few others. The paper's abstract says that the highest scores are
+pruned, but the authors' code prunes the lowest (`prune=lowest`). That code also takes one channel more than its share,
+and spares layers whose share is less than one channel, which we do not. Their fine-tuning is central, and ours is
+federated. Ours: when several classes are forgotten, a channel gets its largest score among them.
+
+Only a part was compared: the scores and pruned weights of `d34fdce` of wangjunxiao/unlearning.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""PUF, unlearning by negated pseudo-gradients (Mora et al., IEEE Transactions on Big Data)."""
+"""PUF, unlearning by negated pseudo-gradients (Mora et al., IEEE Transactions on Big Data).
+
+The target trains for one ordinary round on the forgotten data, and the server subtracts `scale` (2) times that update.
+The retained clients then train on. With `mode=regular` they also take part in the first round, and the server takes the
+weighted mean of all updates with the target's scaled and negated. The authors then set `scale=20`. Ours: `rounds` is
+fixed, where the authors train until they reach retraining's test accuracy.
+
+It was compared with `9c89bd7` of alessiomora/puf_unlearning.
+"""
 
 from __future__ import annotations
 

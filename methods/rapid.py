@@ -1,4 +1,12 @@
-"""Rapid retraining (Liu et al., INFOCOM 2022), with the optimiser of the authors' code."""
+"""Rapid retraining (Liu et al., INFOCOM 2022), with the optimiser of the authors' code.
+
+The retained clients retrain from w₀ for fewer rounds, with steps that are scaled by the loss's curvature. Parameters:
+`rounds`, `lr` (0.01; 0.00002 in `linearized`), `warmup` (11, or a third of a smaller budget), `period` (5).
+
+The warm-up rounds and every fifth one are ordinary. The others use AdaHessian, which is Adam with a random estimate of
+the Hessian's diagonal in its second moment. They cost up to three and a half times as much. This follows the authors'
+code. We recall that the paper uses the Fisher information in the Hessian's place, but could not confirm it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""SAFA, the ablation in the SATA paper."""
+"""SAFA, the ablation in the SATA paper.
+
+`sata` describes both methods.
+
+Storage: K·P, on clients.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""SATA (Santi, Salami and Calderara, arXiv 2510.13606). In the `ntk` regime it is the paper's SATA-NTK."""
+"""SATA (Santi, Salami and Calderara, arXiv 2510.13606). In the `ntk` regime it is the paper's SATA-NTK.
+
+Each client also trains a model on its own data alone, and keeps its difference from w₀, the task vector. sata subtracts
+λ times the target's from the trained weights, and safa adds λ times the others' mean to w₀. Parameter: `lam`, which is
+λ (1 for safa; 0.4 for sata, or 0.6 in a quadratic regime).
+
+Ours: a task vector gets as many local steps as the client's federated training. In `ntk` it is linearised at its own
+weights of the round before. safa's mean is weighted by the clients' sizes.
+
+Storage: K·P, on clients.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""Stochastic gradient ascent (Wu et al., IEEE Network 2022)."""
+"""Stochastic gradient ascent (Wu et al., IEEE Network 2022).
+
+The target runs gradient ascent: it takes steps that raise its loss on the forgotten data. ewsga adds a penalty on
+moving important weights, judged by their Fisher information, which is the mean square of each weight's per-sample
+gradients. Parameters: `lr`, `steps` (50, or fewer on a small budget), `threshold` (0.3), `clip` (1), and for ewsga
+`lam` and `fisher` (`target`). The defaults of `lr` and `lam` depend on the regime.
+
+The Fisher information is the target's, as in the paper. Our variant `fisher=retained` takes it from the others. Ours:
+gradients are clipped, and ascent stops once accuracy on up to 256 forgotten samples is below the threshold. The penalty
+pulls towards the trained weights. It is applied implicitly, by shrinking the distance to them after each step, because
+an explicit gradient step explodes.
+"""
 
 from __future__ import annotations
 

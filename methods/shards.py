@@ -1,4 +1,20 @@
-"""Sharded training, after Knot (Su and Li, INFOCOM 2023). Its model is an ensemble."""
+"""Sharded training, after Knot (Su and Li, INFOCOM 2023). Its model is an ensemble.
+
+Each random group of clients trains a model of its own, and after a request only the target's group trains again. The
+models form an ensemble, which predicts by the mean of their probabilities. Parameter: `groups` (the fewest that can
+retrain within the budget).
+
+The groups train with the scenario's recipe and attackers, and that training is billed as preparation. Under plain
+FedAvg without BatchNorm, the target's group restarts from before the target's first round. Otherwise it restarts from
+w₀. A class request makes every group retrain, so it is over budget. The source method, Knot, groups clients by speed
+and serves the best group's model alone.
+
+The ensemble is compared with the same single retrained model as every other method. Its L2 distance is the root mean
+square over its members. Revival and further rounds train each member by itself, and the ensemble has no certificate.
+Predicting costs one pass for each member, which no column counts.
+
+Storage: P for each group.
+"""
 
 from __future__ import annotations
 

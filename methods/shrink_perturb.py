@@ -1,4 +1,11 @@
-"""Shrink and perturb (Ash and Adams, NeurIPS 2020)."""
+"""Shrink and perturb (Ash and Adams, NeurIPS 2020).
+
+The server keeps the share `shrink` (0.4) of each weight and adds `perturb` (0.1) times a new random model, and the
+retained clients train on for `rounds` (the whole budget). The source is about training on from an earlier model, and
+not about unlearning.
+
+It was compared with `896176b` of JordanAsh/warm_start, whose training is central.
+"""
 
 from __future__ import annotations
 

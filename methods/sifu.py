@@ -1,4 +1,16 @@
-"""SIFU, sequential informed federated unlearning (Fraboni et al., AISTATS 2024)."""
+"""SIFU, sequential informed federated unlearning (Fraboni et al., AISTATS 2024).
+
+The server goes back to a checkpoint that hardly depends on the target and adds noise, and the retained clients train
+on. Parameters: `epsilon` (10), `sigma` (0.05), `delta` (1/K), `rounds`.
+
+A client's sensitivity adds up how far each round's mean would have moved without it. Its checkpoint is the latest model
+at which that sum is at most εσ/√(2 ln(1.25/δ)). A ridge shrinks the sum in each round, by the mean factor of that
+round's clients. Ours: the number of rounds is fixed, where the authors train to an accuracy. With several targets we
+take the earliest checkpoint, and their code takes that of the most sensitive target. Their bound assumes a convex loss
+and plain FedAvg, so we claim no guarantee.
+
+Storage: up to K·P. It was compared with `9a5529b` of Accenture/Labs-Federated-Learning.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""The simplest use of training's history: take the target's part out of the weights, and train on."""
+"""The simplest use of training's history: take the target's part out of the weights, and train on.
+
+The server subtracts the same sum as kd, and the retained clients train on. Parameter: `rounds` (the whole budget). The
+method is ours. It is the simplest use of training's history, and so a baseline for the others that store one.
+
+Storage: K·P.
+"""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ _LINEARIZED = {"pretraining.epochs": 2, "training.rounds": 200, "training.mu": 0
 # So does a head that was fitted on two samples of each class, however large the public split is.
 _PROBE = {"pretraining.head_samples": 2, "training.mu": 0.001, "attack.trigger": "colour"}
 # When the first key is given with this value, the keys on the right have other defaults. Later lines win.
-_BY_VALUE: list[tuple[str, object, dict[str, Any]]] = [
+BY_VALUE: list[tuple[str, object, dict[str, Any]]] = [
     ("model", "clip-vit-b16", {"network.frozen_head": True}),  # a zero-shot head, unless nothing else would train
     ("network.trained", "head", {"network.frozen_head": False}),
     ("regime", "linearized", _QUADRATIC | _LINEARIZED),
@@ -43,7 +43,7 @@ def with_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
         return FORMAT_1_DEFAULTS | dict(given)
     values = (_IMPORTED if given.get("imported.trained") else {}) | dict(given)
     defaults: dict[str, Any] = {"training.local_epochs": None} if "training.local_steps" in given else {}
-    for key, value, changed in _BY_VALUE:
+    for key, value, changed in BY_VALUE:
         if values.get(key) == value:
             defaults |= changed
     return defaults | values

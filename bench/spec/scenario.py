@@ -62,15 +62,16 @@ class Scenario(Section):
     """One federation, one request and one seed. Keys may be nested or dotted; docs/configuration.md lists them."""
 
     dataset: str = "fashion-mini"  #: A dataset's name, or the path of a folder, manifest or table.
-    task: str = "classification"  #: What is learned.
-    model: str = "mlp"  #: A built-in model, a plugin or a timm model.
+    task: str = "classification"  #: What is learned: also `next-token`, or a plugin.
+    model: str = "mlp"  #: A built-in model, a plugin, a timm name, a text encoder or `hf:NAME`.
     regime: Literal["linearized", "probe", "full", "ntk"] = "full"  #: How the network is trained.
-    partition: str = "iid"  #: How the samples are dealt to the clients.
-    beta: PositiveFloat | None = None  #: The Dirichlet concentration. The smaller, the more uneven.
+    partition: str = "iid"  #: Also `dirichlet`, `natural`, `shards`, `groups` (whole classes or authors) or a plugin.
+    beta: PositiveFloat | None = None  #: The Dirichlet concentration, or the name of a partition that has none.
     shards: PositiveInt = 2  #: Label-sorted shards for each client, in the partition `shards`.
     clients: Annotated[int, Field(ge=1, le=MAX_CLIENTS)] = 10  #: How many clients there are.
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0  #: The source of every random draw.
-    precision: Precision = 32  #: The bits of a floating-point number. `bf16` is 32, with local training under autocast.
+    #: With `bf16`, weights keep 32 bits, and ordinary local training in `full` runs under autocast.
+    precision: Precision = 32
     data: Data = Data()  #: The `data.` keys: classes, sizes, splits and a table's columns.
     network: Network = Network()  #: The `network.` keys: where the weights come from, and which are trained.
     imported: Imported = Imported()  #: The `imported.` keys: the weights of a federation trained elsewhere.

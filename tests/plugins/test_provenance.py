@@ -31,4 +31,4 @@ def test_the_list_and_the_manual_give_each_methods_source_and_evidence(capsys):
     listed, manual = " ".join(capsys.readouterr().out.split()), (DOCS / "methods.md").read_text()
     for name, own in RANKED.items():
         assert f"{name} {own.citation} {EVIDENCE[own.evidence]}" in listed
-        assert f"| `{name}` | {own.citation} | {own.evidence} |" in manual
+        assert re.search(rf"^\|`{name}`\|.*\|{re.escape(own.citation)}\|{own.evidence}\|$", manual, re.MULTILINE)

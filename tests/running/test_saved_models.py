@@ -22,7 +22,7 @@ from tests import tiny
 from tests.commands import ROOT, ages, status_of
 from tests.pictures import class_folders
 
-ORDINARY, HASHED, TANGENT = re.findall(r"```python\n(.*?)```", (ROOT / "docs/saving.md").read_text(), re.S)
+_, ORDINARY, HASHED, TANGENT = re.findall(r"```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.S)
 QUICK = {"regime": "full", "training.rounds": 2, "training.local_steps": 1, "controls": ["reset"]}
 QUICK |= {"budget": 1, "audit.enabled": False, "audit.revive": False}
 POISONED = {"regime": "full", "controls": [], "attack.fraction": 0.5}

@@ -1,4 +1,4 @@
-"""Bounds on distances between weights in the quadratic regimes, in float64. docs/audits.md derives them."""
+"""Bounds on distances between weights in the quadratic regimes, in float64. See docs/forgetting.md."""
 
 from __future__ import annotations
 

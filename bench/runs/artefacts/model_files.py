@@ -1,4 +1,4 @@
-"""A method's result as safetensors files that load without the harness. docs/saving.md describes them."""
+"""A method's result as safetensors files that load without the harness. docs/models.md describes them."""
 
 import json
 from collections.abc import Sequence

@@ -86,5 +86,5 @@ def _check_saved_words(scenario: Scenario, workspace: Workspace) -> None:
         if unstated and not reads_plain_words(scenario, workspace):
             raise InputError(
                 f"{name} was saved when `{HASHING}` dropped combining marks and emoji, so it would misread the texts "
-                f"of {scenario.dataset}. Train it again. docs/saving.md says how to get its earlier answers."
+                f"of {scenario.dataset}. Train it again. docs/models.md says how to get its earlier answers."
             )
