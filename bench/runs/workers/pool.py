@@ -27,7 +27,7 @@ class Pool:
 
     def __enter__(self) -> None:
         # loky renews a worker that has grown, which is no news to the user.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+        warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while some jobs")
 
     def __exit__(self, *_: object) -> None:
         for executor in [*self._idle, *(executor for _, executor in self._busy.values())]:
