@@ -10,6 +10,7 @@ from bench.core.workspace import Workspace
 from bench.plugins.loading import load_plugins
 from bench.runs.artefacts.world import World, build_world
 from bench.spec.scenario import parse_scenario
+from bench.tasks.products import product
 from benchmarks.rounds import harness_rounds, median_seconds
 
 RECIPE = {
@@ -37,10 +38,12 @@ def wide_world() -> World:
 def main() -> None:
     torch.set_num_threads(1)
     world, square = wide_world(), torch.randn(2048, 2048)
-    seconds = median_seconds({"round": partial(harness_rounds(world), 1), "product": lambda: square @ square})
+    products = {"torch's product": lambda: square @ square, "oneDNN's": partial(product, square, square)}
+    seconds = median_seconds({"round": partial(harness_rounds(world), 1), **products})
     rate = sum(map(len, world.layout.clients.values())) * world.model.flops.gradient / seconds["round"]
-    peak = 2 * 2048**3 / seconds["product"]
-    print(f"{seconds['round']:.2f} s a round: {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of the product rate")
+    print(f"{seconds['round']:.2f} s a round, which is {rate / 1e9:.0f} GFLOP/s")
+    for name in products:
+        print(f"{rate * seconds[name] / (2 * 2048**3):.0%} of the rate of {name}")
 
 
 if __name__ == "__main__":
