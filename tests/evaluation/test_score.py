@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.score.judging import flops_to_reach
-from bench.score.shares import Controls, held_against
+from bench.score.shares import Controls, held_against, measured
 from bench.spec.scenario import Scenario, flatten
 
 NAN = math.nan
@@ -15,7 +15,8 @@ NAN = math.nan
 
 def seeds(*rows):
     """Each row is accuracy, BSR, revived BSR, canary z and, if given, the z of the signs."""
-    return np.array([[*row, NAN, NAN][:6] for row in rows], dtype=float)
+    names = ["test_acc", "bsr", "bsr_revived", "canary_z", "canary_sign_z", "target_test_acc"]
+    return measured([dict(zip(names, row, strict=False)) for row in rows])
 
 
 ORIGINAL, RETRAIN, RESET = seeds([0.85, 0.95, 0.9, 9, 9]), seeds([0.84, 0.05, 0.1, 1, 1]), seeds([0.36, 0, 0, 0, 0])
@@ -46,12 +47,12 @@ def test_seeds_are_averaged_before_the_share_is_taken():
 @given(st.integers(0, 999), st.integers(2, 6))
 def test_the_controls_score_0_and_1_and_the_jackknife_of_a_mean_is_its_values(seed, count):
     rng = np.random.default_rng(seed)
-    original, retrain, reset = (own + rng.normal(0, 0.002, (count, 6)) for own in (ORIGINAL, RETRAIN, RESET))
+    original, retrain, reset = (own + rng.normal(0, 0.002, (count, own.size)) for own in (ORIGINAL, RETRAIN, RESET))
     controls = Controls(original, retrain, reset)
     assert [controls.judge(own).score for own in (retrain, original, reset)] == pytest.approx([0, 1, 1])
     same = [np.repeat(own, count, axis=0) for own in (ORIGINAL, RETRAIN, RESET)]
     shares = rng.uniform(0.2, 0.8, count)
-    assert Controls(*same).judge(same[1] + np.outer(shares, [0, 0.9, 0, 0, 0, 0])).by_seed == pytest.approx(shares)
+    assert Controls(*same).judge(same[1] + np.outer(shares, [0, 0.9, 0, 0, 0, 0, 0])).by_seed == pytest.approx(shares)
 
 
 @pytest.mark.parametrize(
