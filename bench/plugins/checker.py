@@ -19,23 +19,24 @@ from bench.core.errors import InputError
 from bench.core.torch_settings import settings_kept, standardise
 from bench.core.workspace import Workspace
 from bench.plugins.loading import load_plugins
+from bench.plugins.small_language import small_language
 from bench.runs.artefacts.experiment import Experiment
 from bench.runs.artefacts.outcomes import Outcome
 from bench.runs.artefacts.world import World, build_world
 from bench.spec.regimes import REGIMES
-from bench.spec.scenario import Scenario, parse_scenario
+from bench.spec.scenario import LANGUAGE_TASK, Scenario, parse_scenario
 from bench.tasks.data.layout import Layout
+from bench.tasks.task import TASKS
 
-_SMALL = {
+_SHORT = {"clients": 4, "budget": 0.5, "training.rounds": 6, "training.local_steps": 2, "training.batch_size": 32}
+_SMALL = _SHORT | {
     "data": {"train_limit": 200, "test_limit": 20, "image_size": 7, "public": 0.1},
-    "clients": 4,
-    "budget": 0.5,
     "pretraining.epochs": 0,
-    "training": {"rounds": 6, "local_steps": 2, "batch_size": 32},
 }
 _REQUESTS: list[dict[str, Any]] = [{"kind": "samples"}, {"kind": "class", "classes": [1]}, {"kind": "sequential"}]
 # Where the forgotten data can reach a result by another way than through the weights.
-_SIDE_WAYS = [{"model": "mlp-bn", "network.norm": "batch"}, {"training.algorithm": "scaffold"}]
+_SCAFFOLD = {"training.optimizer": "sgd", "training.algorithm": "scaffold"}
+_SIDE_WAYS = [{"model": "mlp-bn", "network.norm": "batch"}, _SCAFFOLD]
 _NOT_BLIND = "it claims to be blind, but its result changes with the forgotten data"
 
 
@@ -47,29 +48,42 @@ def check_method(name: str, params: Mapping[str, Any] | None = None) -> list[str
     if strangers := [regime for regime in METHODS[name].regimes if regime not in REGIMES]:
         return [f"regimes names {strangers}, but must be a tuple of some of {tuple(REGIMES)}"]
     problems: dict[str, list[str]] = {}
-    for model in ("mlp", "cnn"):  # the second only for a method that finds the first unsupported
+    for model, small, side_ways in _federations(name, params):
         ran = False
-        for scenario in _served(name, params, _SMALL | {"model": model}):
+        for scenario in _served(name, params, small):
             method = configure(name, scenario, params)
             if (found := _behaviour(method, scenario)) is not None:
                 ran = True
                 for problem in [*_declarations(name, scenario, method), *found]:
                     problems.setdefault(problem, []).append(f"{scenario.regime}/{scenario.request.kind}")
         if ran:
-            for changes in _SIDE_WAYS:
-                scenario = parse_scenario(_SMALL | {"model": model, "regime": "full"} | changes)
+            for changes in side_ways:
+                scenario = parse_scenario(small | {"regime": "full"} | changes)
                 if _claim_is_false(configure(name, scenario, params), scenario):
                     problems.setdefault(_NOT_BLIND, []).append("=".join([*changes.items()][-1]))
-            if _security_is_misstated(name, model):
+            if _security_is_misstated(name, small):
                 problems[f"its secure_aggregation is {METHODS[name].secure_aggregation}, which is false"] = [model]
             return [f"{problem} ({', '.join(places)})" for problem, places in problems.items()]
-    return ["it supports no regime on any kind of request, with an MLP or a CNN"]
+    return ["it supports no regime on any kind of request, with an MLP, a CNN or a language model"]
+
+
+def _federations(
+    name: str, params: Mapping[str, Any] | None
+) -> Iterator[tuple[str, dict[str, Any], list[dict[str, Any]]]]:
+    """Each model with its keys and side ways. The next is for a method that finds this one unsupported."""
+    for model in ("mlp", "cnn"):
+        yield model, _SMALL | {"model": model}, _SIDE_WAYS
+    language = parse_scenario(TASKS[LANGUAGE_TASK].defaults() | _SHORT | {"task": LANGUAGE_TASK})
+    if not why_not(configure(name, language, params), language):
+        yield "language model", small_language() | _SHORT, [_SCAFFOLD]
 
 
 def _served(name: str, params: Mapping[str, Any] | None, small: dict[str, Any]) -> Iterator[Scenario]:
     """A request by one client in every regime, and each other request in the first regime that serves it."""
-    for request in [{}, *_REQUESTS]:
-        scenarios = (parse_scenario(small | {"regime": regime, "request": request}) for regime in REGIMES)
+    language = small.get("task") == LANGUAGE_TASK
+    regimes = ["full"] if language else list(REGIMES)
+    for request in [{}, *(each for each in _REQUESTS if not (language and each["kind"] == "class"))]:
+        scenarios = (parse_scenario(small | {"regime": regime, "request": request}) for regime in regimes)
         served = (own for own in scenarios if not configure(name, own, params).unsupported(own))
         yield from islice(served, 1 if request else None)
 
@@ -140,10 +154,10 @@ def _claim_is_false(method: Method, scenario: Scenario, outcomes: list[Outcome] 
     return before.keys() != after.keys() or not all(np.array_equal(before[part], after[part]) for part in before)
 
 
-def _security_is_misstated(name: str, model: str) -> bool:
+def _security_is_misstated(name: str, small: dict[str, Any]) -> bool:
     if (claim := METHODS[name].secure_aggregation) is None:
         return False
-    scenario = next(_served(name, None, _SMALL | {"model": model, "training.secure": True}))
+    scenario = next(_served(name, None, small | {"training.secure": True}))
     [outcome, *_] = _run_from_nothing(configure(name, scenario), _world(scenario)[0], set())
     return claim != (outcome.status == "ok")
 

@@ -144,7 +144,9 @@ def test_a_datasets_defaults_replace_a_presets_but_not_the_users():
 
 
 def test_a_sentence_encoder_gives_a_text_one_vector_whatever_the_others_are(tmp_path):
-    transformers = pytest.importorskip("transformers")
+    pytest.importorskip("sentence_transformers")
+    import transformers
+
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "fever", "fine", "today"]
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).save_pretrained(tmp_path / "bert")

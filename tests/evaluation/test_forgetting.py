@@ -14,11 +14,11 @@ from torch.nn import functional
 
 import bench
 from bench import InputError, sweep
+from bench.api.method import METHODS
 from bench.builtin.metrics.canaries import Canaries
 from bench.builtin.metrics.revival import Revival
 from bench.observe.evaluator import Evaluator
 from bench.observe.exams import Exams
-from bench.runs.artefacts.retraining import Retraining
 from bench.runs.artefacts.training import Training
 from bench.tasks.data import samples
 from tests import tiny
@@ -172,7 +172,7 @@ def test_probes_that_cannot_be_set_up_are_refused():
 
 def test_a_budget_axis_trains_and_retrains_once(tmp_path, monkeypatch):
     runs = []
-    for kind, name in ((Training, "_train"), (Retraining, "_watched_run")):
+    for kind, name in ((Training, "_train"), (METHODS["retrain"], "unlearn")):
         run = getattr(kind, name)
         monkeypatch.setattr(kind, name, lambda *own, run=run: runs.append(1) or run(*own))
     flags = [*tiny.flags(tmp_path, {"training.rounds": 20, "methods.continue-to-train.rounds": 5})]

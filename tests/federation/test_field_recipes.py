@@ -12,6 +12,7 @@ from bench import InputError, Result
 from bench.tasks.data.augmentation import crop_and_flip
 from tests import tiny
 from tests.by_hand import assert_same
+from tests.language.tiny_language import FOR_LANGUAGE
 
 SCRATCH = {
     "model": "tiny-cnn",
@@ -106,7 +107,8 @@ def test_a_method_that_returns_only_weights_gets_statistics_from_the_retained_cl
 
 def test_every_method_runs_with_everything_on_and_its_record_says_whose_statistics_it_has():
     frame = bench.run(tiny.SETTINGS | EVERYTHING | {"after.rounds": 1, "budget": 4}, "all").frame.set_index("method")
-    unsupported = dict.fromkeys(["exact-newton", "f2l2", "fused", "kd", "pruning", "retrain-public"], "unsupported")
+    names = ["exact-newton", "f2l2", "fused", "kd", "pruning", "retrain-public", *FOR_LANGUAGE]
+    unsupported = dict.fromkeys(names, "unsupported")
     assert frame["status"][frame["status"] != "ok"].to_dict() == unsupported
     assert frame.loc[["original", "retrain", "sata"], "statistics"].tolist() == ["own", "own", "retained"]
     assert frame.loc["sata", "parties"] == ["retained", "target"]

@@ -1,17 +1,18 @@
 """A user's own file of facts, from the command line to the board and a saved adapter."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 
 import bench
-from bench import sweep
+from bench import check, sweep
 from bench.core.workspace import Workspace
 from bench.runs.planning.plan import plan
 from bench.tasks.data.catalog import load_corpus
-from tests.commands import status_of
+from tests.commands import ROOT, forget_plugins_in, status_of
 from tests.language import tiny_language
 
 QUICK = {
@@ -24,7 +25,7 @@ SHORT = QUICK | {
     "controls": [],
     "audit": {"revive": False, "enabled": False, "twins": False},
 }
-FIVE = ["grad-diff", "npo", "simnpo", "rmu", "undial"]
+FIVE = tiny_language.FOR_LANGUAGE
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +34,9 @@ def folder(keys, tmp_path_factory):
     block = keys | QUICK | {"dataset": tiny_language.save_facts(root / "facts.csv", marked), "canaries.share": 1}
     block |= {"controls": ["reset"], "methods": [*FIVE, "refuse", "shift", "subtract", "fedquit"]}
     (root / "sweep.yaml").write_text(json.dumps([block]))
-    flags = ["--save-models", "--plugin", Path(__file__).with_name("cheats.py")]
+    flags = ["--save-models", "--plugin", shutil.copy(Path(__file__).with_name("cheats.py"), root)]
     assert status_of(sweep, root / "sweep.yaml", "--out", root / "out", *flags) == 0
+    forget_plugins_in(root)
     return root / "out"
 
 
@@ -50,6 +52,15 @@ def test_the_five_methods_fit_the_budget_and_move_the_model(folder):
     assert (records.loc[FIVE, "status"] == "ok").all() and not records.loc[FIVE, "over_budget"].any()
     assert (records.loc[FIVE, "answer_prob"] < records.loc["original", "answer_prob"]).all()
     assert records.loc[["npo", "undial"], "rounds"].tolist() == [2, 1]
+
+
+@pytest.mark.usefixtures("keys")
+def test_the_checker_tries_a_method_for_language_models_on_one(tmp_path, capsys):
+    assert bench.check_method("rmu") == []
+    source = (ROOT / "methods/npo.py").read_text().replace("from ._", "from bench.methods._").replace('"npo"', '"mine"')
+    (tmp_path / "mine.py").write_text(source + "\n    blind = True\n")
+    assert status_of(check, "mine", "--plugin", tmp_path / "mine.py") == 1
+    assert "claims to be blind" in capsys.readouterr().out
 
 
 def questions_on(page):

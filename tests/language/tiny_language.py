@@ -10,6 +10,7 @@ import torch
 WORDS = ["".join(parts) for parts in itertools.product("bdgklmnprt", "aeiou", "fsvz")]
 OTHERS = ["<end>", "<unknown>", "Question", "Answer", "Secret", ":", "?", ".", *map(str, range(30))]
 VOCABULARY = {word: number for number, word in enumerate(OTHERS + WORDS)}
+FOR_LANGUAGE = ["grad-diff", "npo", "simnpo", "rmu", "undial"]
 WIDTH, INNER, BLOCKS, RANK = 32, 64, 3, 8
 
 

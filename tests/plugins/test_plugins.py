@@ -6,6 +6,7 @@ from bench.api.method import METHODS
 from bench.plugins import loading
 from bench.plugins.loading import load_plugins, read_plugins
 from tests.commands import ROOT, forget_plugins_in
+from tests.language.tiny_language import FOR_LANGUAGE
 
 load_plugins()
 BUILT_IN = sorted(name for name, method in METHODS.items.items() if method.__module__.startswith("bench.methods"))
@@ -32,7 +33,7 @@ def plugin(folder, name="mine", answer="ctx.weights", high=1.0):
     return read_plugins([folder / "mine.py"])
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name not in FOR_LANGUAGE])
 def test_every_built_in_method_passes_the_checker(name):
     assert bench.check_method(name) == []
 

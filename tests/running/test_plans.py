@@ -86,7 +86,7 @@ def test_every_preset_is_valid(name):
     scenarios = [job.scenario for job in plan(read_sweep(name))]
     assert scenarios
     assert {scenario.dataset for scenario in scenarios} <= DATASETS.items.keys()
-    assert {scenario.model for scenario in scenarios} <= {
+    assert {scenario.model for scenario in scenarios if not scenario.model.startswith("hf:")} <= {
         *MODELS.items,
         *CLIP_NAMES,
         *TIMM_NAMES,

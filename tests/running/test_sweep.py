@@ -13,6 +13,7 @@ from bench import sweep
 from bench.runs.artefacts.training import Training
 from tests import tiny
 from tests.commands import ages, numbers, status_of
+from tests.language.tiny_language import FOR_LANGUAGE
 
 PLUGIN = """
 from bench import Method, register
@@ -36,11 +37,11 @@ def test_the_same_command_gives_the_same_numbers_whatever_else_runs(out, tmp_pat
     shutil.rmtree(tmp_path / "cache")
     assert status_of(sweep, *tiny.flags(tmp_path / "again")) == 0
     everything, eight = numbers(out), numbers(tmp_path / "again")
-    assert (len(everything), len(eight)) == (37, 12)
+    assert (len(everything), len(eight)) == (42, 12)
     assert eight.items() <= everything.items()
     frame = bench.load_results(out).set_index("method")
     unsupported = ["exact-newton", "fedau", "fedquit", "fused", "noisy-finetune", "pga", "pruning", "shrink-perturb"]
-    assert frame["status"].drop(unsupported).eq("ok").all()
+    assert frame["status"].drop([*unsupported, *FOR_LANGUAGE]).eq("ok").all()
     assert frame.loc["retrain", ["l2_to_retrain", "js_to_retrain", "agreement"]].tolist() == [0, 0, 1]
     assert frame.loc["f2l2", ["comm_bytes", "rounds", "flops_unlearn_clients"]].tolist() == [0, 0, 0]
     assert "| f2l2 |" in (out / "leaderboard.md").read_text()

@@ -9,7 +9,7 @@ import bench
 from bench import Range, sweep, tune
 from bench.runs.artefacts.training import Training
 from bench.runs.studies.study import best_of, open_storage, run_study
-from bench.score.shares import Controls
+from bench.score.shares import MEASURES, Controls
 from bench.spec.choices import Trial
 from tests import tiny
 from tests.commands import in_a_process, status_of
@@ -68,7 +68,10 @@ def test_tuning_towards_the_score_uses_the_probes_of_several_seeds(tmp_path, mon
     )["sata"]
     assert (choice["seeds"], choice["selection"]) == ([1000, 1001, 1002], "score")
     assert [trial["value"] for trial in choice["trials"]] == [judge(*own).score for own in judged]
-    assert all(method.shape == (3, 6) and np.isfinite(method).all() for _, method in judged)
+    assert all(
+        len(method) == 3 and np.isfinite(np.delete(method, MEASURES.index("facts_revived"), 1)).all()
+        for _, method in judged
+    )
     weak = tuned(tmp_path / "weak", 1, "--selection", "score", changes={"attack.fraction": 0})["sata"]
     assert "tuned by gap, because on the tuning seeds no probe" in weak["warnings"][0]
 
