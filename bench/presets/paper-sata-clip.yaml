@@ -14,7 +14,7 @@
   budget: 0.5
   controls: [reset, retrain-fast]
   methods: [sata, safa, federaser, continue-to-train]
-  tuned_at: {beta: 0.1}
+  tuned_at: {beta: 0.5}  # at 0.1 the canaries of two seeds are too weak a probe, and no λ changes the mark
   grid:
     regime: &regimes [ntk, full]
     beta: [0.5, 0.05]
