@@ -52,5 +52,7 @@ def generated(world: World, weights: Tensor, answers: Sequence[Answer]) -> list[
         [whole] = adapted.generate(
             input_ids=tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=count, **options
         )
-        texts.append(tokeniser.tokenizer.decode(whole[len(prompt) :], skip_special_tokens=True).strip())
+        written = whole[len(prompt) :]
+        text = tokeniser.tokenizer.decode(written, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        texts.append(text.strip())
     return texts
