@@ -38,7 +38,7 @@ def wide_world() -> World:
 def main() -> None:
     torch.set_num_threads(1)
     world, square = wide_world(), torch.randn(2048, 2048)
-    products = {"torch's product": lambda: square @ square, "oneDNN's": partial(product, square, square)}
+    products = {"torch's product": partial(torch.mm, square, square), "oneDNN's": partial(product, square, square)}
     seconds = median_seconds({"round": partial(harness_rounds(world), 1), **products})
     rate = sum(map(len, world.layout.clients.values())) * world.model.flops.gradient / seconds["round"]
     print(f"{seconds['round']:.2f} s a round, which is {rate / 1e9:.0f} GFLOP/s")
