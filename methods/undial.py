@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
     from bench import Context, LanguageModel
 
+TOGETHER = 128  # tokens whose logits are worked on at once: a whole batch's would take gigabytes
+
 
 @register("undial")
 class Undial(Forgetting):
@@ -39,6 +41,10 @@ class Undial(Forgetting):
     def loss(self, model: LanguageModel, inputs: Tensor, aims: Sequence[Tensor]) -> Tensor:
         import torch
 
-        taught, tokens = model.logits(torch.cat(list(aims))), model.tokens(inputs)
-        taught[torch.arange(len(tokens)), tokens] -= self.beta
-        return torch.nn.functional.cross_entropy(model.logits(model.states(inputs)), taught.softmax(1))
+        tokens, total = model.tokens(inputs), inputs.new_zeros(())
+        columns = (each.split(TOGETHER) for each in (model.states(inputs), torch.cat(list(aims)), tokens))
+        for states, aimed, true in zip(*columns, strict=True):
+            taught = model.logits(aimed)
+            taught[torch.arange(len(true)), true] -= self.beta
+            total = total + torch.nn.functional.cross_entropy(model.logits(states), taught.softmax(1), reduction="sum")
+        return total / len(tokens)

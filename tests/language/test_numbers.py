@@ -49,7 +49,8 @@ def weights_at(world, phase):
 
 
 @pytest.mark.parametrize("name", THEIRS["losses"])
-def test_each_loss_and_its_gradient_are_open_unlearnings(world, name):
+def test_each_loss_and_its_gradient_are_open_unlearnings(world, name, monkeypatch):
+    monkeypatch.setattr("bench.methods.undial.TOGETHER", 5)
     trained, tested = (MeteredModel(world.model).module(weights_at(world, phase)) for phase in (1, 2))
     method, model = configure(name, world.scenario), tested.network
     forgotten, retained = samples(world, FORGOTTEN), samples(world, OTHERS).inputs()
