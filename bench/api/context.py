@@ -198,7 +198,7 @@ class Context:
 
 def _stepping_by(optimizer: RoundOptimizer, recipe: Recipe) -> Recipe:
     # A training algorithm's corrections and a schedule of step sizes were made for the federation's own optimiser.
-    plain = Training().model_dump(include={"algorithm", "momentum", "lr_decay"})
+    plain = Training().model_dump(include={"algorithm", "momentum", "lr_decay", "anneal"})
     training = recipe.training.model_copy(
         update=plain | optimizer.model_dump(include={"optimizer", "lr", "server_momentum"})
     )

@@ -23,8 +23,8 @@ class Recipe:
     device: Device
     batch_stream: str = "batches"
     batch_size: int | None = None  # cuts a round's samples into other batches than training's
-    anneal: float = 0.0  # the last share of `span`, over which the step size falls linearly
-    span: range = range(0)  # the rounds that are being run, if it does
+    anneal: float = 0.0  # as `training.anneal`, but over `span`
+    span: range = range(0)  # the rounds that are being run
 
     def turns(self, index: int, members: Sequence[Client]) -> list[Client]:
         # Each client has its own draw, so one that leaves takes no turn from another.
@@ -61,7 +61,8 @@ class Recipe:
             yield from zip(map(Tensor.clone, inputs.split(sizes)), part.labels.split(sizes), strict=True)
 
     def step_size(self, index: int) -> float:
-        left = (self.span.stop - index) / (self.anneal * len(self.span)) if index in self.span else 1
+        anneal, span = (self.anneal, self.span) if self.anneal else (self.training.anneal, range(self.training.rounds))
+        left = (span.stop - index) / (anneal * len(span)) if anneal and index in span else 1
         return self.lr * self.training.lr_decay**index * min(1, left)
 
     def step_sizes(self, index: int, client: Client) -> list[float]:

@@ -93,6 +93,7 @@ _LATER_KEYS: dict[str, Any] = {
     "training.momentum": 0.0,
     "training.l2": 0.0,
     "training.lr_decay": 1.0,
+    "training.anneal": 0.0,
     "training.clients_per_round": None,
     "training.weighting": "size",
     "training.augment": False,

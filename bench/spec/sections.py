@@ -159,6 +159,8 @@ class Training(Section):
     momentum: Momentum = 0.0  #: The clients' momentum and weight decay, as `torch.optim.SGD` applies them.
     l2: NonNegativeFloat = 0.0
     lr_decay: Share = 1.0  #: Round t has `lr`·`lr_decay`ᵗ. Rounds after a request count on.
+    #: The last share of training's rounds, over which the step size falls linearly. Later rounds have it whole again.
+    anneal: Portion = 0.0
     #: Draw exactly this many. In retraining, the next in the draw takes the target's turn.
     clients_per_round: PositiveInt | None = None
     weighting: Literal["size", "equal"] = "size"  #: How means weight the clients.

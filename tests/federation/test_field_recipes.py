@@ -25,6 +25,7 @@ SCRATCH = {
     "training.local_steps": 5,  # the default, since epochs take its place
 }
 KEYS = {"training.momentum": 0.9, "training.l2": 0.05, "training.lr_decay": 0.7, "network.norm": "batch"}
+ANNEALED = {0: [1, 1, 1], 0.5: [1, 1, 2 / 3], 1: [1, 2 / 3, 1 / 3]}
 EVERYTHING = SCRATCH | KEYS | {"training.augment": True, "network.dropout": True, "training.clients_per_round": 2}
 
 
@@ -33,7 +34,7 @@ def plain_fedavg(world, holdings):
     scenario, training = world.scenario, world.scenario.training
     server, data = copy.deepcopy(world.inputs.backbone.module).requires_grad_(True), world.clients(holdings)
     for index in range(training.rounds):
-        states, lr = [], training.lr * training.lr_decay**index
+        states, lr = [], training.lr * training.lr_decay**index * ANNEALED[training.anneal][index]
         for client, own in data.items():
             local = copy.deepcopy(server)
             local[1].train(scenario.network.norm == "batch")
@@ -57,6 +58,8 @@ def plain_fedavg(world, holdings):
     [
         *({key: value} for key, value in KEYS.items()),
         KEYS,
+        {"training.anneal": 0.5},
+        {"training.anneal": 1, "training.lr_decay": 0.7},
         {"model": "tiny-mlp", **KEYS, "network.norm": "frozen"},
         {"network.norm": "group", "training.weighting": "equal"},
         {"training.optimizer": "adam", "training.l2": 0.05, "training.drop_last": True},
@@ -188,3 +191,8 @@ def test_each_image_gets_its_own_shift_and_flip():
 def test_keys_that_do_not_go_together_are_refused(changes, words):
     with pytest.raises(InputError, match=words):
         tiny.experiment(changes)
+
+
+def test_rounds_after_an_annealed_training_have_the_whole_step_size():
+    recipe = tiny.experiment(SCRATCH | {"training.anneal": 1}).world.recipe
+    assert [recipe.step_size(index) for index in range(2, 5)] == pytest.approx([0.1 / 3, 0.1, 0.1])

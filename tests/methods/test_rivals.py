@@ -44,7 +44,7 @@ def test_a_rival_spends_what_the_budget_pays_for_and_no_more(changes):
 
 
 def test_the_rivals_equal_a_calculation_by_hand():
-    experiment = tiny.exact(FULL | {"budget": 0.25, "training.lr_decay": 0.5, "training.momentum": 0.9})
+    experiment = tiny.exact(FULL | {"budget": 0.25, "training": {"lr_decay": 0.5, "momentum": 0.9, "anneal": 1}})
     model, (_, retained), public = experiment.world.model, tiny.parts(experiment), experiment.world.public
 
     def adam(start, data, steps, lr):
