@@ -29,7 +29,7 @@ from bench.spec.sections import (
 )
 
 LANGUAGE_TASK, HUB_PREFIX = "next-token", "hf:"
-_WITHOUT_BETA = ("iid", "natural", "shards", "groups")  # these partitions may be written in beta's place
+_WITHOUT_BETA = ("iid", "natural", "shards", "groups", "specialist")  # these may be written in beta's place
 
 
 def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -65,7 +65,9 @@ class Scenario(Section):
     task: str = "classification"  #: What is learned: also `next-token`, or a plugin.
     model: str = "mlp"  #: A built-in model, a plugin, a timm name, a text encoder or `hf:NAME`.
     regime: Literal["linearized", "probe", "full", "ntk"] = "full"  #: How the network is trained.
-    partition: str = "iid"  #: Also `dirichlet`, `natural`, `shards`, `groups` (whole classes or authors) or a plugin.
+    #: Also `dirichlet`, `natural`, `shards`, `groups` (whole classes or authors), `specialist` (client 0 holds 90% of
+    #: the first class) or a plugin.
+    partition: str = "iid"
     beta: PositiveFloat | None = None  #: The Dirichlet concentration, or the name of a partition that has none.
     shards: PositiveInt = 2  #: Label-sorted shards for each client, in the partition `shards`.
     clients: Annotated[int, Field(ge=1, le=MAX_CLIENTS)] = 10  #: How many clients there are.

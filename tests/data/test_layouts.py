@@ -9,6 +9,7 @@ from bench.api.method import configure
 from bench.builtin.attacks.backdoor import Backdoor
 from bench.builtin.partitions.dirichlet import dirichlet
 from bench.builtin.partitions.shards import shards
+from bench.builtin.partitions.specialist import specialist
 from bench.core.workspace import Workspace
 from bench.observe.exams import Exams
 from bench.runs.artefacts.experiment import Experiment
@@ -128,6 +129,19 @@ def test_shards_are_equal_and_hold_one_label_each(seed, count):
     assert held.sum(1).tolist() == [40] * 10
     assert not (held % (40 // count)).any()
     assert count == 1 or (held > 0).sum(1).max() > 1
+
+
+@given(st.integers(0, 99), st.sampled_from([(2, [200] * 2), (5, [80] * 5), (9, [72] + [41] * 8)]))
+def test_a_specialist_holds_nine_tenths_of_the_first_class(seed, case):
+    (clients, sizes), labels = case, np.random.default_rng(seed).permutation(400) % 5
+    owner = specialist(Scenario(beta="specialist", clients=clients), labels, None, np.random.default_rng(seed))
+    assert (owner[labels == 0] == 0).sum() == 72
+    assert np.bincount(owner).tolist() == sizes
+
+
+def test_a_specialist_needs_other_clients():
+    with pytest.raises(InputError, match="specialist needs from 2 to"):
+        layout_of({"beta": "specialist", "clients": 1, "request.kind": "samples"})
 
 
 def test_without_the_servers_splits_the_clients_hold_everything():

@@ -39,7 +39,7 @@ def idle_keys(scenario: Scenario) -> dict[str, str]:
     attack = [f"attack.{name}" for name, _ in scenario.attack if name != "fraction"]
     language = scenario.task == LANGUAGE_TASK
     rules = [
-        (["shards"], "partition", scenario.partition in ("iid", "natural", "dirichlet", "groups")),
+        (["shards"], "partition", scenario.partition in ("iid", "natural", "dirichlet", "groups", "specialist")),
         (["clients"], "partition", scenario.partition == "natural"),
         (["request.share"], "request.kind", request.kind != "samples"),
         (["request.count"], "request.kind", request.kind == "class"),
