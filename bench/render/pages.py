@@ -23,6 +23,7 @@ def pages(board: Board, folder: Path) -> Files:
     files: Files = {folder / FOLDER / name: chart for name, chart in charts.items()}
     for track in board.tracks:
         files |= _of_track(board, track, folder / FOLDER / track.name)
+    files[folder / FOLDER / "table-across.md"] = page("across", board=board)
     return files | {folder / PAGE: page("suite", board=board, charts=charts)}
 
 

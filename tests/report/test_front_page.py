@@ -131,7 +131,8 @@ def test_the_pages_numbers_are_those_of_board_json_and_every_point_is_in_the_leg
     others = ["sata", "safa", "sifu"]
     board = board_of(from_core(tmp_path, [*CONTROLS, *RANKED, *others], [SMALL, "1ac254b44b2b"]), suite=core)
     [track], files = json.loads(board.model_dump_json())["tracks"], pages.pages(board, Path())
-    lines = [line.split("|")[1:-1] for line in files[Path("leaderboard.md")].splitlines() if line.startswith("| ")]
+    both = files[Path("leaderboard.md")] + files[Path("leaderboard/table-across.md")]
+    lines = [line.split("|")[1:-1] for line in both.splitlines() if line.startswith("| ")]
     rows = [[cell.strip() for cell in line] for line in lines]
     entries, settings = track["rankings"][0]["entries"], track["tables"][0]["settings"]
     for name in ["not", *others]:
@@ -166,7 +167,7 @@ def test_records_from_outside_the_suite_get_an_ordinary_page(folder, core):
 
 
 def test_the_committed_page_is_short_and_has_the_main_methods_across_beta():
-    lines = (ROOT / "leaderboard.md").read_text().splitlines()
-    across = {line.split()[1] for line in lines if re.match(r"\| [^|]+ \|( [\d.]+ \|){12}", line)}
-    assert len(lines) < 240 and not any(re.search(r"\d / \d", line) for line in lines)
+    lines, more = ((ROOT / name).read_text().splitlines() for name in ("leaderboard.md", "leaderboard/table-across.md"))
+    across = {line.split()[1] for line in more if re.match(r"\| [^|]+ \|( [\d.]+ \|){12}", line)}
+    assert len(lines) <= 150 and not any(re.search(r"\d / \d", line) for line in lines)
     assert across >= {"f2l2", "sata", "federaser", "ewsga", "sga", "flipping", "continue-to-train", "retrain"}
