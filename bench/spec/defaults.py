@@ -11,7 +11,7 @@ _QUADRATIC = {"training.local_epochs": None, "training.lr": None, "training.serv
 _LINEARIZED = {"pretraining.epochs": 2, "training.rounds": 200, "training.mu": 0.003, "canaries.sigma": 0.6}
 # So does a head that was fitted on two samples of each class, however large the public split is.
 _PROBE = {"pretraining.head_samples": 2, "training.mu": 0.001, "attack.trigger": "colour"}
-# When the first key is given with this value, the keys on the right have other defaults. Later lines win.
+# When the first key has this value, the keys on the right have other defaults. Later lines win.
 BY_VALUE: list[tuple[str, object, dict[str, Any]]] = [
     ("model", "clip-vit-b16", {"network.frozen_head": True}),  # a zero-shot head, unless nothing else would train
     ("network.trained", "head", {"network.frozen_head": False}),
@@ -24,6 +24,8 @@ BY_VALUE: list[tuple[str, object, dict[str, Any]]] = [
     ("request.kind", "class", {"attack.fraction": 0.0}),
     ("request.kind", "sequential", {"request.count": 2}),
     ("data.validation", 0, {"audit.revive": False, "canaries.coarse": 0.0}),
+    # If every forgotten sample were noisy, a CNN would learn their classes by the noise, and miss their clean images.
+    ("attack.fraction", 0, {"canaries.share": 0.5}),
     ("attack.fraction", 1, {"canaries.share": 0.0}),  # canaries are drawn from the samples that are not poisoned
 ]
 # The harness took and planted nothing in the data of a federation that was trained elsewhere.
@@ -44,6 +46,6 @@ def with_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     values = (_IMPORTED if given.get("imported.trained") else {}) | dict(given)
     defaults: dict[str, Any] = {"training.local_epochs": None} if "training.local_steps" in given else {}
     for key, value, changed in BY_VALUE:
-        if values.get(key) == value:
+        if (defaults | values).get(key) == value:
             defaults |= changed
     return defaults | values

@@ -41,6 +41,7 @@ class NextToken(Task):
             "data.public": 0.0,
             "data.validation": 0.0,
             "attack.fraction": 0.0,
+            "canaries.share": 1.0,  # they follow the answers, which stay as they are
             "canaries.coarse": 0.0,
             "audit.revive": True,
         }
