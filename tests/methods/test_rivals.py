@@ -54,9 +54,9 @@ def test_the_rivals_equal_a_calculation_by_hand():
             optimiser.step()
         return weights
 
-    def two_rounds(weights):
+    def two_rounds(weights, step_sizes=(0.01, 0.005)):
         velocity = 0
-        for lr in (0.01, 0.005):
+        for lr in step_sizes:
             mean = sum(len(data) * adam(weights, data, 2, lr) for data in retained) / sum(map(len, retained))
             velocity = 0.7 * velocity + mean - weights
             weights = weights + velocity
@@ -67,6 +67,8 @@ def test_the_rivals_equal_a_calculation_by_hand():
     helped = tiny.unlearn(experiment, "retrain-public", epochs=3, public_lr=0.02, **params)
     torch.testing.assert_close(fast.state.weights, two_rounds(model.initial))
     torch.testing.assert_close(helped.state.weights, two_rounds(adam(model.initial, public, 3, 0.02)))
+    steady = tiny.unlearn(experiment, "retrain-fast", **params | {"anneal": 0})
+    torch.testing.assert_close(steady.state.weights, two_rounds(model.initial, (0.01, 0.01)))
     assert (helped.cost.client_flops, helped.cost.rounds) == (fast.cost.client_flops, 2)
     assert helped.cost.flops - fast.cost.flops == 3 * len(public) * model.flops.gradient
 
