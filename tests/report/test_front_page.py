@@ -169,5 +169,5 @@ def test_records_from_outside_the_suite_get_an_ordinary_page(folder, core):
 def test_the_committed_page_is_short_and_has_the_main_methods_across_beta():
     lines, more = ((ROOT / name).read_text().splitlines() for name in ("leaderboard.md", "leaderboard/table-across.md"))
     across = {line.split()[1] for line in more if re.match(r"\| [^|]+ \|( [\d.]+ \|){12}", line)}
-    assert len(lines) <= 150 and not any(re.search(r"\d / \d", line) for line in lines)
+    assert len(lines) <= 150 and not any(re.search(r"\d / \d", line) for line in lines + more)
     assert across >= {"f2l2", "sata", "federaser", "ewsga", "sga", "flipping", "continue-to-train", "retrain"}
