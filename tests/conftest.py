@@ -23,3 +23,11 @@ def private_folders(tmp_path, monkeypatch):
 def no_plugin_outlives_its_test(tmp_path):
     yield
     forget_plugins_in(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    """A test's random networks do not depend on which tests ran before it."""
+    import torch  # after OMP_NUM_THREADS is set
+
+    torch.manual_seed(0)
