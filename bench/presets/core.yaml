@@ -1,22 +1,26 @@
-# The published suite. Each recipe was chosen from the controls alone, on the validation split of the tuning seeds.
-# Version 1 was measured without twins, coarse noise and the mark.
+# The published suite. Each recipe was chosen from the controls alone, on the validation split of the tuning seeds:
+# python -m benchmarks.recipes core --only track=adult
 - suite:
-    version: 1
+    version: 2
     tuning: {trials: 10, seeds: [1000, 1001], selection: score}
     tracks:
       fashion-mnist: >-
         An MLP from scratch on Fashion-MNIST, with ten clients of which one planted a backdoor.
         The server has 600 public images, which alone would train a fair model
-      attacks: The first track at β = 0.5 under model replacement, DBA, Neurotoxin and label flipping
-      class: The first track at β = 0.5, where every client forgets one class
-      cnn: A CNN from scratch on CIFAR-10
-      linearized: F2L2's linearised MLP on the same data and clients
+      honest: The same MLP and data, where a client with no backdoor leaves and takes nine tenths of one class along
+      requests: >-
+        Fashion-MNIST, where the request is for half of a client's samples, for three clients in turn,
+        or for one class on a small CNN
+      attacks: The first track at β = 0.5 under model replacement, DBA and Neurotoxin
+      linearized: F2L2's linearised MLP on the first track's data and clients
+      cnn: A CNN with BatchNorm from scratch on CIFAR-10
+      language: LoRA adapters on Pythia-14M learn TOFU's facts about 20 authors, and one client's two are forgotten
+      clip: A linear head on a frozen CLIP ViT-B/16, on CIFAR-10
+      text-encoder: A linear head on a frozen MiniLM, on TREC's questions
       qmnist: An MLP from scratch on handwritten digits, with the writers as clients, of whom 50 leave
       adult: An MLP from scratch on a census table
-      image-encoder: A linear head on a frozen ResNet-18, on CIFAR-10
-      text-encoder: A linear head on a frozen MiniLM, on TREC's questions
 
-# No epochs of pretraining: the public split is there for the methods that use one, and w₀ stays random.
+# Parameters from β = 0.5 fail on very unlike clients, the rival's too, so those get studies of their own.
 - &fashion
   track: fashion-mnist
   dataset: fashion-mnist
@@ -24,83 +28,82 @@
   regime: full
   clients: 10
   data: {train_limit: 12000, public: 0.05, validation: 0.08}
-  pretraining.epochs: 0
-  attack.fraction: 0.5
-  canaries: {share: 1, sigma: 0.4, coarse: 0}
-  audit.twins: false
-  audit.mark: 0
-  training: {rounds: 100, local_epochs: 1, batch_size: 64, lr: 0.1, server_momentum: 0}
-  audit.revive: true
   methods: all
   tuned_at: {beta: 0.5}
   grid:
-    budget: [0.1, 0.5]
-    beta: &betas [iid, 0.5, 0.1, 0.05]
+    budget: [0.02, 0.1]
+    beta: [iid, 0.5]
     seed: &seeds [0, 1, 2, 3, 4]
-
-# A lone attacker gets the parameters of the first track. Four attackers change what fits the budget, so they get DBA's.
-- &lone
-  <<: *fashion
-  track: attacks
-  beta: 0.5
-  budget: 0.1
-  attack.kind: replacement
-  tuned_at: {attack.kind: backdoor}
-  grid: {seed: &few [0, 1, 2]}
-- {<<: *lone, attack.kind: neurotoxin, after.rounds: 0}
-- &four
-  <<: *lone
-  attack.kind: dba
-  attack.fraction: 0.3125
-  request.count: 4
-  tuned_at: {attack.kind: dba, attack.fraction: 0.3125}
-- {<<: *four, attack.kind: label-flip, attack.fraction: 1}
+- <<: *fashion
+  tuned_at: {beta: 0.1}
+  grid: {budget: [0.02, 0.1], beta: [0.1, 0.05], seed: *seeds}
 
 - <<: *fashion
-  track: class
-  beta: 0.5
-  budget: 0.1
-  request: {kind: class, classes: [Sandal]}
+  track: honest
+  beta: specialist
+  request.targets: [0]
   attack.fraction: 0
+  tuned_at: {}
   grid: {seed: *seeds}
 
-- track: cnn
-  dataset: cifar10
+- &one-setting
+  <<: *fashion
+  track: requests
+  beta: 0.5
+  request.kind: samples
+  tuned_at: {}
+  grid: {seed: *seeds}
+- {<<: *one-setting, request.kind: sequential, request.count: 3}
+- <<: *one-setting
   model: cnn
-  regime: full
+  data: {train_limit: 6000, test_limit: 4000, public: 0.05, validation: 0.12}
+  request.kind: class
+  request.classes: [Sandal]
+  training: {rounds: 40, batch_size: 32, lr: 0.05}
+
+# A lone attacker gets the parameters of the first track. Four attackers change what fits the budget.
+- &lone
+  <<: *one-setting
+  track: attacks
+  request.kind: client
+  attack.kind: replacement
+  tuned_at: {attack.kind: backdoor}
+- {<<: *lone, attack.kind: neurotoxin, after.rounds: 0}
+- {<<: *lone, attack.kind: dba, attack.fraction: 0.3125, request.count: 4, tuned_at: {}}
+
+- <<: *fashion
+  track: linearized
+  regime: linearized
+  grid: {beta: [iid, 0.5, 0.1, 0.05], seed: *seeds}
+
+- track: clip
+  dataset: cifar10
+  model: clip-vit-b16
+  regime: probe
   clients: 10
   beta: 0.5
-  data: {train_limit: 12000, test_limit: 4000, public: 0.05, validation: 0.08}
-  pretraining.epochs: 0
-  attack.fraction: 0.5
-  canaries: {share: 1, sigma: 0.2, coarse: 0}
-  audit.twins: false
-  audit.mark: 0
-  training: {rounds: 40, local_epochs: 1, batch_size: 32, lr: 0.02, momentum: 0.9, server_momentum: 0}
-  audit.revive: true
-  budget: 0.1
-  controls: [reset, retrain-stopped, retrain-fast, retrain-public]
+  data: {image_size: 112, train_limit: 3000, test_limit: 1000, validation: 0.12}
+  methods: all
+  grid: {seed: &few [0, 1, 2]}
+
+- track: language
+  dataset: tofu
+  model: hf:EleutherAI/pythia-14m
   methods: all
   grid: {seed: *few}
 
-# Two epochs of pretraining leave the federation something to add to w₀.
-- track: linearized
-  dataset: fashion-mnist
-  model: mlp
-  regime: linearized
+- track: text-encoder
+  dataset: trec
+  model: minilm
+  regime: probe
   clients: 10
-  data: {train_limit: 12000, public: 0.05, validation: 0.08}
-  pretraining.epochs: 2
-  attack.fraction: 0.5
-  canaries: {share: 1, sigma: 0.6, coarse: 0}
-  audit.twins: false
-  audit.mark: 0
-  training: {rounds: 200, local_steps: 5, mu: 0.003, server_momentum: 0.9}
-  audit.revive: true
-  budget: 0.1
+  beta: 0.5
+  data: {public: 0.02, validation: 0.15}
+  canaries.sigma: 0.15
+  pretraining: {epochs: 20, head_samples: null}
+  training: {rounds: 150, local_steps: 5, mu: 1.0e-4}
   methods: all
-  tuned_at: {beta: 0.5}
-  grid: {beta: *betas, seed: *seeds}
+  grid: {seed: *seeds}
 
 # A fixed number of clients per round would make each of shards' groups cost as much as the whole federation.
 - track: qmnist
@@ -111,14 +114,8 @@
   clients: 5
   request.count: 50
   data: {train_limit: 12000, public: 0.05, validation: 0.08}
-  pretraining.epochs: 0
-  attack.fraction: 0.5
-  canaries: {share: 1, sigma: 0.3, coarse: 0}
-  audit.twins: false
-  audit.mark: 0
+  canaries.sigma: 0.3
   training: {rounds: 100, local_steps: 2, batch_size: 32, lr: 0.1, participation: 0.05, server_momentum: 0.9}
-  audit.revive: true
-  budget: 0.1
   methods: all
   grid: {seed: *seeds}
 
@@ -131,49 +128,9 @@
   clients: 10
   beta: 0.5
   data: {train_limit: 16000, public: 0.03, validation: 0.1}
-  pretraining.epochs: 0
   attack: {fraction: 0.8, size: 2}
-  canaries: {share: 1, sigma: 0.5, coarse: 0}
-  audit.twins: false
-  audit.mark: 0
-  training: {rounds: 100, local_steps: 10, lr: 0.1, server_momentum: 0}
-  audit: {revive: true, revive_lr: 0.001}
-  budget: 0.1
-  methods: all
-  grid: {seed: *seeds}
-
-- track: image-encoder
-  dataset: cifar10
-  model: resnet18
-  regime: probe
-  clients: 10
-  beta: 0.5
-  data: {image_size: 64, train_limit: 8000, test_limit: 3000, public: 0.02, validation: 0.12}
-  attack: {fraction: 0.7, size: 24}
-  canaries: {share: 1, sigma: 0.4, coarse: 0}
-  audit.twins: false
-  audit.mark: 0
-  pretraining: {epochs: 20, head_samples: null}
-  training: {rounds: 100, local_steps: 5, mu: 0.001, server_momentum: 0.9}
-  audit.revive: true
-  budget: 0.1
-  methods: all
-  grid: {seed: *seeds}
-
-- track: text-encoder
-  dataset: trec
-  model: minilm
-  regime: probe
-  clients: 10
-  beta: 0.5
-  data: {public: 0.02, validation: 0.15}
-  attack.fraction: 0.5
-  canaries: {share: 1, sigma: 0.15, coarse: 0}
-  audit.twins: false
-  audit.mark: 0
-  pretraining: {epochs: 20, head_samples: null}
-  training: {rounds: 150, local_steps: 5, mu: 1.0e-4, server_momentum: 0.9}
-  audit.revive: true
-  budget: 0.1
+  canaries.sigma: 0.5
+  training: {rounds: 100, local_steps: 10}
+  audit.revive_lr: 0.001
   methods: all
   grid: {seed: *seeds}
