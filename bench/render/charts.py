@@ -78,7 +78,7 @@ def point_of(column: Column, x: Any, estimate: Estimate, hollow: bool = False) -
 
 
 def is_unsound(entry: Entry) -> bool:
-    return not entry.reference and bool(entry.unranked or entry.lost)
+    return not entry.reference and bool(entry.unranked)
 
 
 def scatter(board: Board, title: str, settings: Sequence[Setting], x: str, y: str) -> Panel:
@@ -167,7 +167,7 @@ def front_charts(board: Board) -> dict[str, Chart]:
     for title, (track, table, ranking) in across_beta(board).items():
         settings = [setting for setting in table.settings if setting.key in ranking.settings]
         panels = [_by_partition(board, "", settings, name) for name in ACROSS_BETA]
-        methods = leaders([[name for name, entry in ranking.entries.items() if entry.placed]])
+        methods = leaders([[name for name, entry in ranking.entries.items() if entry.place]])
         caption = f"The {len(methods)} best methods of {title}, and the controls"
         charts[f"figure-beta-{track.name}.svg"] = Chart(caption, panels, methods)
     return charts
@@ -183,7 +183,7 @@ def _hiding_chart(board: Board) -> dict[str, Chart]:
         return {}
     probes.x_label, probes.y_label, probes.x_scale = "Backdoor success %", "Planted noise still known, z", "linear"
     [worst], points = probes.series["original"], {name: point for name, [point] in probes.series.items()}
-    methods = [name for name, entry in ranking.entries.items() if entry.placed and name in points]
+    methods = [name for name, entry in ranking.entries.items() if entry.place and name in points]
     hidden = {name: abs(points[name].y / (worst.y or 1)) - points[name].x / (worst.x or 1) for name in methods}
     caption = (
         "In the left panel, a method with no backdoor success but a z well above 0 only hides the leaver's data. In "

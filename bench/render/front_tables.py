@@ -26,8 +26,10 @@ def named_rankings(board: Board) -> dict[str, Ranking]:
         regimes, budgets = {each.regime for each in track.rankings}, {each.budget for each in track.rankings}
         firsts = [each.telling[:1] for each in track.rankings]
         for ranking, first in zip(track.rankings, firsts, strict=True):
-            parts = [ranking.regime] * (len(regimes) > 1) + [f"{ranking.budget:.0%}"] * (len(budgets) > 1)
-            found[", ".join([track.name, *parts, *(first if firsts.count(first) == 1 else ranking.telling)])] = ranking
+            name = track.name + f" in {ranking.regime}" * (len(regimes) > 1)
+            name += f" at {ranking.budget:.0%}" * (len(budgets) > 1)
+            telling = first if firsts.count(first) == 1 else ranking.telling
+            found[name + f" with {', '.join(telling)}" * bool(telling)] = ranking
     return found
 
 
@@ -60,7 +62,7 @@ def answers(board: Board, ranking: Ranking) -> dict[str, str]:
     found = {}
     for reader, parties in READERS.items():
         usable = _usable(ranking, parties)
-        methods = [entry for entry in usable if entry.placed]
+        methods = [entry for entry in usable if entry.place]
         if not usable:
             found[reader] = "No ranked method works in this case."
             continue
@@ -76,7 +78,7 @@ def answers(board: Board, ranking: Ranking) -> dict[str, str]:
             sentences.append("That is nearer to doing nothing than to retraining.")
         for entry in _risky(ranking, parties):
             runs = sum(entry.statuses.values())
-            sentences.append(f"{scored(entry)} gave no model in {entry.lost} of {runs} runs, and so ranks last.")
+            sentences.append(f"{scored(entry)} gave no model in {entry.lost} of {runs} runs, and so has no place.")
         found[reader] = " ".join(sentences)
     return found
 
@@ -85,14 +87,14 @@ def _usable(ranking: Ranking, parties: set[str]) -> list[Entry]:
     """Best first. The rivals stand among the methods, since a reader whose clients can train may as well use those."""
     possible = [entry for entry in ranking.entries.values() if parties.issuperset(entry.parties)]
     rivals = [entry for entry in possible if entry.method in RIVALS and not (entry.unranked or entry.lost)]
-    return sorted([each for each in possible if each.placed] + rivals, key=lambda each: round(each["score"].mean, 12))
+    return sorted([each for each in possible if each.place] + rivals, key=lambda each: round(each["score"].mean, 12))
 
 
 def _risky(ranking: Ranking, parties: set[str]) -> list[Entry]:
     """The methods that sometimes gave no model, but otherwise did better than all that are usable."""
     best = min((entry["score"].mean for entry in _usable(ranking, parties)), default=math.inf)
-    last = [each for each in ranking.entries.values() if each.place == "last" and parties.issuperset(each.parties)]
-    return [entry for entry in last if entry["score"].mean < best]
+    methods = [each for each in ranking.entries.values() if not each.reference and parties.issuperset(each.parties)]
+    return [entry for entry in methods if entry.lost and not entry.over_budget and entry["score"].mean < best]
 
 
 def advice_rows(board: Board, ranking: Ranking) -> Rows:
@@ -101,7 +103,7 @@ def advice_rows(board: Board, ranking: Ranking) -> Rows:
     rows = [["Your case", "Method", "Score", "±", *costs, *verdicts, "Needs", "Notes"]]
     for reader, parties in READERS.items():
         usable = _usable(ranking, parties)
-        leading = [entry.variant for entry in usable if entry.placed][:SHOWN]
+        leading = [entry.variant for entry in usable if entry.place][:SHOWN]
         usable = [entry for entry in usable if entry.reference or entry.variant in leading]
         found = [_advice(board, entry) for entry in usable + _risky(ranking, parties)] or [["none", *["–"] * 9]]
         rows += [["" if number else reader, *row] for number, row in enumerate(found)]
@@ -132,7 +134,7 @@ def score_rows(board: Board, rankings: Mapping[str, Ranking]) -> Rows:
             return ""
         text = mean(board, entry, "score") + _marks([entry]) + " ✓" * (entry.beats_rival == "yes") + " ◇" * entry.blind
         text += " §" * bool(entry.submitted)
-        return text if entry.place or entry.reference or entry.over_budget else f"({text})"
+        return text if entry.place or entry.reference or _marks([entry]) else f"({text})"
 
     is_reference = {name: entry.reference for ranking in rankings.values() for name, entry in ranking.entries.items()}
     names = [name for name in is_reference if name not in ("retrain", "original", "reset")]  # which score 0, 1 and 1

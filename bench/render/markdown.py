@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from bench.render import front_tables, tables, text
+from bench.render.findings import findings
 from bench.score.recipe_check import recipe_mismatch
 
 # An underscore within a word is harmless.
@@ -26,7 +27,9 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(tables=tables, front=front_tables, text=text, recipe_mismatch=recipe_mismatch)
+_TEMPLATES.globals.update(
+    tables=tables, front=front_tables, text=text, findings=findings, recipe_mismatch=recipe_mismatch
+)
 
 
 def page(template: str, **values: Any) -> str:

@@ -105,7 +105,7 @@ def caveats(entry: Entry) -> list[str]:
 
 def without_rival(ranking: Ranking) -> list[str]:
     """Why some methods can have no ✓."""
-    if not (lacking := [name for name, entry in ranking.entries.items() if entry.placed and not entry.rival]):
+    if not (lacking := [name for name, entry in ranking.entries.items() if entry.place and not entry.rival]):
         return []
     if not any(entry.method == FAST_RIVAL and not entry.unranked for entry in ranking.entries.values()):
         return [

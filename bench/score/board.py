@@ -106,7 +106,7 @@ class Entry:
     secure_aggregation: bool | None
     foreign: bool  # some run is judged against the controls of another machine than the board's
     submitted: Submitted | None
-    place: str | None = None  # such as "1" or "2=", or "last" for a method that sometimes gave no model
+    place: str | None = None  # such as "1" or "2="
     rival: str | None = None  # the variant that it must beat, if that has records here
     beats_rival: Verdict | None = None
     beats_stopped: Verdict | None = None  # the same against `retrain-stopped`, which earns no tick
@@ -117,10 +117,6 @@ class Entry:
     @property
     def lost(self) -> int:
         return self.statuses.get("diverged", 0) + self.statuses.get("failed", 0)
-
-    @property
-    def placed(self) -> bool:
-        return self.place not in (None, "last")
 
 
 @dataclass

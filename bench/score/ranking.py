@@ -44,12 +44,12 @@ def rank(judges: Sequence[Judge]) -> Ranking:
     for name, entry in entries.items():
         entry.reference = is_reference[name]
         entry.unranked = entry.unranked or (None if covered[name] >= shared else "it lacks some of these scenarios")
+        if entry.lost and not entry.reference:  # its score covers only the runs that went well
+            entry.unranked = entry.unranked or "some of its runs gave no model"
     why_invalid = judges[0].controls.why_invalid
     ranked = [entry for entry in entries.values() if not (entry.reference or entry.unranked or why_invalid)]
-    scores = {entry.variant: entry.scores_by_seed for entry in ranked if entry.scores_by_seed and not entry.lost}
+    scores = {entry.variant: entry.scores_by_seed for entry in ranked if entry.scores_by_seed}
     found = places(scores, {entry.variant: entry.allowance for entry in ranked})
-    # A method that ever ends without a model comes last, however well it does when it has one.
-    found |= {entry.variant: "last" for entry in ranked if entry.variant not in found}
     for name, place in found.items():
         entries[name].place = place
     for entry in entries.values():
@@ -86,7 +86,7 @@ def _compared(pairs: Sequence[tuple[Entry, Entry]]) -> list[Comparison]:
 
 def judge_against_rivals(rankings: Iterable[Ranking]) -> None:
     """The tests of these rankings against one kind of control are corrected together."""
-    placed = [(entry, ranking.entries) for ranking in rankings for entry in ranking.entries.values() if entry.placed]
+    placed = [(entry, ranking.entries) for ranking in rankings for entry in ranking.entries.values() if entry.place]
     for entry, verdict in _verdicts([(entry, rows[entry.rival]) for entry, rows in placed if entry.rival]):
         entry.beats_rival = verdict
     for entry, verdict in _verdicts([(entry, rows[_STOPPED]) for entry, rows in placed if _STOPPED in rows]):
@@ -106,7 +106,7 @@ def agreement(ranking: Ranking, judges: Sequence[Judge], earlier: Sequence[Ranki
     import pandas as pd
 
     def scores(of: Ranking) -> dict[str, float]:
-        return {name: entry["score"].mean for name, entry in of.entries.items() if entry.placed}
+        return {name: entry["score"].mean for name, entry in of.entries.items() if entry.place}
 
     def scores_on(seeds: list[int]) -> dict[str, float]:
         return {

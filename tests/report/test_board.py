@@ -19,9 +19,8 @@ from bench.render.terminal import print_board
 from bench.render.wandb.runs import of_board
 from bench.score.board import CONTROLS, Board
 from bench.spec.records import columns_of
-from bench.workflows.boards import suite_plan
 from tests.commands import ROOT, status_of
-from tests.report.folders import GOLDEN, board_of, edit, from_core
+from tests.report.folders import GOLDEN, board_of, core_plan, edit, from_core
 
 
 @pytest.fixture
@@ -42,7 +41,7 @@ def views(board, capsys):
 @pytest.mark.parametrize("of_suite", [False, True])
 def test_a_board_read_back_from_its_file_gives_the_same_views(folder, tmp_path, capsys, of_suite):
     if of_suite:  # shards has an infinite speedup
-        board = board_of(from_core(tmp_path, [*CONTROLS, "shards", "sga", "f2l2"]), suite=suite_plan("core"))
+        board = board_of(from_core(tmp_path, [*CONTROLS, "shards", "sga", "f2l2"]), suite=core_plan())
     else:
         edit(folder, {"status": "diverged", "test_acc": None}, method="sata", seed=0)
         board = board_of(folder, against="sga")

@@ -14,10 +14,11 @@ from bench import leaderboard
 from bench.render import figures, pages
 from bench.render.charts import front_charts
 from bench.render.front_tables import ACROSS_BETA, advice_rows, answers, named_rankings, score_rows, track_cells
+from bench.runs.planning import sweep_file
 from bench.score.board import CONTROLS, RIVALS
 from bench.workflows.boards import suite_plan
 from tests.commands import ROOT, status_of
-from tests.report.folders import LARGE, SMALL, board_of, edit, from_core
+from tests.report.folders import CORE_1, LARGE, SMALL, board_of, core_plan, edit, from_core
 
 RANKED = ["not", "fedosd", "sga", "continue-to-train", "mode"]
 METHODS = [*CONTROLS, *RANKED, "fedrecover"]
@@ -25,7 +26,7 @@ METHODS = [*CONTROLS, *RANKED, "fedrecover"]
 
 @pytest.fixture(scope="module")
 def core():
-    return suite_plan("core")
+    return core_plan()
 
 
 @pytest.fixture
@@ -64,7 +65,7 @@ def test_beating_the_rival_takes_three_seeds_and_survives_holms_correction_for_t
         rankings = board_of(folder, suite=core).tracks[0].rankings
         rivals = [ranking.entries["retrain-fast"] for ranking in rankings]
         pairs = zip(rankings, rivals, strict=True)
-        return [(entry, rival) for ranking, rival in pairs for entry in ranking.entries.values() if entry.placed]
+        return [(entry, rival) for ranking, rival in pairs for entry in ranking.entries.values() if entry.place]
 
     pairs = tested()
     tests = [stats.ttest_rel(*(list(each.scores_by_seed.values()) for each in pair)) for pair in pairs]
@@ -115,6 +116,7 @@ def test_the_page_says_what_is_missing_or_invalid_and_its_links_lead_somewhere(f
     edit(folder, {"test_acc": 0.83}, method="reset", setting_id=LARGE)
     edit(folder, None, seed=2)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sweep_file, "PRESETS", CORE_1)
     (stale := tmp_path / "leaderboard/gone/leaderboard.md").parent.mkdir(parents=True)
     stale.touch()
     assert (status_of(leaderboard, "--check"), status_of(leaderboard), status_of(leaderboard, "--check")) == (1, 0, 0)

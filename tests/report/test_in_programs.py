@@ -10,9 +10,8 @@ import pytest
 from bench import paper
 from bench.render import figures, pages
 from bench.score.board import CONTROLS
-from bench.workflows.boards import suite_plan
 from tests.commands import status_of
-from tests.report.folders import LARGE, SMALL, THREE_DATASETS, board_of, edit, from_core
+from tests.report.folders import LARGE, SMALL, THREE_DATASETS, board_of, core_plan, edit, from_core
 
 pytestmark = pytest.mark.programs
 ODD = "<img src=x onerror=alert(1)>"
@@ -33,7 +32,7 @@ def folder(browser, tmp_path_factory):
     edit(folder, {"method": ODD, "description": f"</script>{ODD} $$x$$", "params": {ODD: ODD}}, method="not")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(figures, "draw", lambda chart: "")
-        pages.write_pages(board_of(folder, suite=suite_plan("core")), folder)
+        pages.write_pages(board_of(folder, suite=core_plan()), folder)
     return folder
 
 

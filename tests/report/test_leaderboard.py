@@ -145,7 +145,8 @@ def test_troubled_runs_are_visible_and_get_no_good_place(folder):
     ranking = ranking_of(folder)
     assert (ranking.entries["f2l2"].place, ranking.scenarios, ranking.left_out) == (None, 5, 1)
     edit(folder, {"over_budget": False})
-    assert ranking_of(folder).entries["f2l2"].place == "last"
+    entry = ranking_of(folder).entries["f2l2"]
+    assert (entry.place, entry.unranked) == (None, "some of its runs gave no model")
 
 
 def test_a_collapsed_model_does_not_win_by_its_bsr(folder):

@@ -3,7 +3,6 @@ import json
 import math
 import re
 import shlex
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,7 @@ from bench.score.statistics import paired_tests
 from bench.spec.choices import Choice
 from bench.spec.records import Record
 from tests.commands import ROOT, status_of
-from tests.report.folders import THREE_DATASETS, board_of, edit, from_core
+from tests.report.folders import THREE_DATASETS, board_of, core_files, edit, from_core
 
 FIXTURES = ROOT / "tests/fixtures"
 STORED = json.loads((FIXTURES / "sweep/runs/0e63b95161b5-s0-1-sata.json").read_text())
@@ -353,8 +352,8 @@ def test_three_datasets_stand_side_by_side_with_the_boards_numbers_names_and_set
     from_core(tmp_path / "out", ["original", "retrain", "reset", "sifu", "not", "sga"], THREE_DATASETS)
     edit(tmp_path / "out", {"method": "mine", "citation": "Unpublished"}, method="sga")
     (tmp_path / "out/tuned").mkdir()
-    for path in (path for setting in THREE_DATASETS for path in ROOT.glob(f"results/core/tuned/{setting}-sifu.*.json")):
-        shutil.copy(path, "out/tuned")
+    for name in (name for name in core_files() if name.startswith("tuned/")):
+        (tmp_path / "out" / name).write_bytes(core_files()[name])
     (tmp_path / "mine.py").write_text(MINE.format(key="my:key"))
     flags = ["--methods", "mine", "sifu", "retrain", "--columns", "score", "forget_acc:diff", "--plugin", "mine.py"]
     assert status_of(paper, "out", *flags, "--rename", "trec=Questions") == 0

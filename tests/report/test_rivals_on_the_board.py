@@ -6,10 +6,11 @@ import pytest
 import bench
 from bench.render.tables import ranking_rows
 from bench.render.text import without_rival
+from bench.runs.planning import sweep_file
 from bench.score.frames import score_frame
 from bench.score.shares import MEASURES, Controls
 from bench.score.statistics import estimates, paired_tests
-from tests.report.folders import board_of, from_core
+from tests.report.folders import CORE_1, board_of, from_core
 from tests.report.test_paper import CONTROLS, KEPT, STORED, board, runs
 
 
@@ -81,7 +82,8 @@ def test_scores_are_pooled_only_over_settings_that_differ_in_beta(config, tellin
     assert all(any({*wanted} <= {*ranking.telling} for ranking in rankings) for wanted in tellings)
 
 
-def test_a_suites_scores_name_their_track_attack_request_and_the_blind(tmp_path):
+def test_a_suites_scores_name_their_track_attack_request_and_the_blind(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep_file, "PRESETS", CORE_1)
     methods = ["original", "retrain", "reset", "shards", "not"]
     folder = from_core(tmp_path, methods, ["3191c10dbc38", "7adf313bf76e"])
     scores = bench.load_scores(folder)

@@ -8,24 +8,20 @@ import pytest
 import bench
 from bench.render import pages
 from bench.render.explorer.views import page_data
+from bench.runs.planning import sweep_file
 from bench.score.board import RIVALS
 from bench.spec.submissions import digest_of_files
 from bench.workflows import publishing
-from bench.workflows.boards import suite_plan
-from tests.report.folders import edit, from_core
+from tests.report.folders import CORE_1, core_plan, edit, from_core
 
 CONTROLS = ["original", "retrain", "reset"]
 
 
-@pytest.fixture(scope="module")
-def core():
-    return suite_plan("core")
-
-
 @pytest.fixture(autouse=True)
-def clone(tmp_path, monkeypatch, core):
+def clone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(publishing, "suite_plan", lambda name: core)
+    monkeypatch.setattr(sweep_file, "PRESETS", CORE_1)
+    monkeypatch.setattr(publishing, "suite_plan", lambda name: core_plan())
     from_core(Path("results/core"), [*CONTROLS, "retrain-fast", "sga"])
 
 

@@ -59,7 +59,7 @@ function sorted(rows, value, direction = 1) {
 }
 
 function bestFirst(rows) {
-  return sorted(sorted(rows, (row) => mean(row, "score")), (row) => (row.ranked ? 0 : row.place ? 1 : 2));
+  return sorted(sorted(rows, (row) => mean(row, "score")), (row) => (row.ranked ? 0 : 1));
 }
 
 function answer(view, usable) {

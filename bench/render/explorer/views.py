@@ -90,7 +90,7 @@ def _row(board: Board, ranking: Ranking, entry: Entry, names: Sequence[str]) -> 
         "name": entry.variant,
         "kind": kind,
         "place": entry.place,
-        "ranked": entry.placed
+        "ranked": bool(entry.place)
         or (kind == "rival" and "score" in entry.measures and not (entry.unranked or entry.lost)),
         "cells": {name: _cell(board, entry, name) for name in names if name in entry.measures},
         "parties": entry.parties,

@@ -162,7 +162,7 @@ def _best(board: Board, field: Field, shown: Sequence[str]) -> set[str]:
     for name, entry in ranking.entries.items():
         # A rate that was revived with another step size is no better or worse.
         unlike = base == "bsr_revived" and entry.lacks_revival
-        if name in shown and entry.placed and entry[measure].seeds == seeds and not unlike:
+        if name in shown and entry.place and entry[measure].seeds == seeds and not unlike:
             mean = entry[measure].mean
             losses[name] = {"lower": mean, "higher": -mean, "zero": abs(mean)}[column.better]
     printed = {name: (loss < 0, written(column, abs(loss))) for name, loss in losses.items()}
