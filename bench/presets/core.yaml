@@ -76,6 +76,21 @@
   regime: linearized
   grid: {beta: [iid, 0.5, 0.1, 0.05], seed: *seeds}
 
+# This recipe is a draft, which must pass the check of its controls before any method runs on it.
+- track: cnn
+  dataset: cifar10
+  model: cnn-bn
+  regime: full
+  clients: 10
+  beta: 0.5
+  network.norm: batch
+  data: {train_limit: 24000, test_limit: 4000, public: 0.025, validation: 0.04}
+  canaries.sigma: 0.2
+  training: {rounds: 30, batch_size: 32, lr: 0.03, anneal: 0.5, l2: 0.0005, augment: flip, server_momentum: 0.6}
+  audit.revive_lr: 0.001
+  methods: all
+  grid: {seed: &few [0, 1, 2]}
+
 - track: clip
   dataset: cifar10
   model: clip-vit-b16
@@ -84,7 +99,7 @@
   beta: 0.5
   data: {image_size: 112, train_limit: 3000, test_limit: 1000, validation: 0.12}
   methods: all
-  grid: {seed: &few [0, 1, 2]}
+  grid: {seed: *few}
 
 - track: language
   dataset: tofu

@@ -162,7 +162,7 @@ def track_charts(board: Board, track: Track) -> dict[str, Chart]:
 
 
 def front_charts(board: Board) -> dict[str, Chart]:
-    """By file name."""
+    """By file name. A track's curves across β are those of its largest budget."""
     charts = _hiding_chart(board)
     for title, (track, table, ranking) in across_beta(board).items():
         settings = [setting for setting in table.settings if setting.key in ranking.settings]

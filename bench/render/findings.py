@@ -1,15 +1,16 @@
-"""What a suite's records show, in sentences for its front page."""
+"""What a suite's records show, in sentences for its front page. Methods stand in quotes, since one is called “not”."""
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from bench.render.front_tables import named_rankings
 from bench.render.text import listed
 from bench.score.board import Board, Entry, Ranking
 
 STOPPED = 0.1  # a backdoor counts as stopped if at most this share of it is left
-KEPT = 0.5  # and the data as hidden if another probe finds this share
+KEPT = 0.25  # and the data as hidden if another probe finds this share
+PREPARED = 0.05  # a smaller preparation is not worth a remark
 ALIKE = 0.7  # the correlation from which two orders count as much the same
 
 
@@ -28,12 +29,22 @@ def findings(board: Board) -> dict[str, str]:
 
 
 def _wins(rankings: Mapping[str, Ranking], secure_only: bool = False) -> list[str]:
-    places = defaultdict(list)
+    """A phrase for each method that has any, and those with the most come first."""
+    wins: dict[str, dict[str, Entry]] = defaultdict(dict)
     for name, ranking in rankings.items():
         for entry in _placed(ranking):
             if entry.beats_rival == "yes" and (entry.secure_aggregation or not secure_only):
-                places[entry.variant].append(name)
-    return [f"{method} on {listed(places[method])}" for method in sorted(places, key=lambda key: -len(places[key]))]
+                wins[entry.variant][name] = entry
+    methods = sorted(wins, key=lambda method: -len(wins[method]))
+    return [f"“{method}” on {listed(wins[method])}{_price(wins[method].values())}" for method in methods]
+
+
+def _price(entries: Collection[Entry]) -> str:
+    """What a method has that the budget does not count."""
+    preparation = max(entry["preparation_share"].mean for entry in entries)
+    extras = ["public data"] * any("public" in entry.parties for entry in entries)
+    extras += [f"up to {preparation:.0%} of retraining's FLOPs spent beforehand"] * (preparation >= PREPARED)
+    return f" (with {listed(extras)})" if extras else ""
 
 
 def _winners(rankings: Mapping[str, Ranking]) -> str | None:
@@ -52,12 +63,16 @@ def _hiders(name: str, ranking: Ranking) -> str | None:
     stop = [entry for entry in _placed(ranking) if entry.shares.get("bsr", math.inf) <= STOPPED]
     if not stop:
         return None
-    hiders = [f"{entry.variant} ({entry['residue'].mean:.2f})" for entry in stop if entry["residue"].mean >= KEPT]
+    hiders = [f"“{entry.variant}” ({entry['residue'].mean:.2f})" for entry in stop if entry["residue"].mean >= KEPT]
     count = f"{len(stop)} of the {len(_placed(ranking))} ranked methods"
     lead = f"On {name}, {count} remove at least {1 - STOPPED:.0%} of the backdoor."
-    if not hiders:
-        return f"{lead} None of them keeps {KEPT:.0%} of another trace."
-    return f"{lead} Of those, another probe still finds at least {KEPT:.0%} of the leaver's trace in {listed(hiders)}."
+    found = (
+        f"Another probe still finds at least {KEPT:.0%} of the leaver's trace in {listed(hiders or ['none of them'])}."
+    )
+    marked = sum(entry["mark"].mean >= KEPT for entry in stop)
+    return f"{lead} {found}" + f" In {marked} of the {len(stop)}, the weights keep that much of its mark." * bool(
+        marked
+    )
 
 
 def _secure(main: str, rankings: Mapping[str, Ranking]) -> str | None:
@@ -66,12 +81,12 @@ def _secure(main: str, rankings: Mapping[str, Ranking]) -> str | None:
         return None
     best = min(secure, key=lambda entry: entry["score"].mean)
     sentences = [
-        f"{len(secure)} of the {len(placed)} ranked methods of {main} work when the server sees only each round's sum.",
-        f"The best of them is {best.variant}, with a score of {best['score'].mean:.2f}.",
+        f"{len(secure)} of the {len(placed)} ranked methods of {main} work there.",
+        f"The best of them is “{best.variant}”{_price([best])}, with a score of {best['score'].mean:.2f}.",
     ]
     if best.rival:
         wins = _wins(rankings, secure_only=True)
-        sentences.append(f"Its rival works there too, and has {rankings[main].entries[best.rival]['score'].mean:.2f}.")
+        sentences.append(f"Its rival works too, and has {rankings[main].entries[best.rival]['score'].mean:.2f}.")
         sentences.append(
             f"Such methods beat the rival here: {'; '.join(wins)}." if wins else "No such method wins on any track."
         )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from bench.render.tables import Rows, interval, mean, measured, needs
 from bench.render.text import caveats, listed, standing, without_rival, written
@@ -42,14 +43,18 @@ def tables_of(track: Track, ranking: Ranking) -> list[Table]:
 
 
 def across_beta(board: Board) -> dict[str, tuple[Track, Table, Ranking]]:
-    """By its name, each track's first ranking that has several values of β."""
-    firsts = [(track, track.rankings[0]) for track in board.tracks if track.rankings]
+    """By its name, each ranking that has several values of β."""
     return {
         name: (track, tables_of(track, ranking)[0], ranking)
         for name, ranking in named_rankings(board).items()
-        for track, first in firsts
-        if ranking is first and ranking.settings[1:]
+        for track in board.tracks
+        if any(ranking is each for each in track.rankings) and ranking.settings[1:]
     }
+
+
+def by_budget(track: Track) -> list[Ranking]:
+    """The track's first ranking at each budget."""
+    return [next(rankings) for _, rankings in groupby(track.rankings, key=lambda ranking: ranking.budget)]
 
 
 def answers(board: Board, ranking: Ranking) -> dict[str, str]:
@@ -69,6 +74,8 @@ def answers(board: Board, ranking: Ranking) -> dict[str, str]:
         sentences = [f"Of the ranked rows, the least score is that of {scored(usable[0])}."]
         if "public" in usable[0].parties and (private := [each for each in usable if "public" not in each.parties]):
             sentences.append(f"Without public data it is {scored(private[0])}.")
+        if "retained" in parties and usable[0].rival:
+            sentences.append(f"The rival of {usable[0].variant} is {scored(ranking.entries[usable[0].rival])}.")
         if methods and usable[0].reference:
             sentences.append(f"The first method that is no rival is {scored(methods[0])}.")
         if "retained" in parties and any(entry.rival for entry in methods):

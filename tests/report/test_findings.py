@@ -35,22 +35,32 @@ def test_where_no_method_beats_its_rival_that_comes_first(folder):
 def test_a_win_is_named_with_its_ranking_and_counts_as_secure_only_if_the_method_is(folder):
     edit(folder, {"test_acc": 0.3}, method="retrain-fast", setting_id=SMALL)
     edit(folder, None, method="retrain-fast", setting_id=LARGE)
-    for name in {*METHODS} - {"not", "sifu", "continue-to-train"}:
+    for name in {*METHODS} - {"not", "sifu", "safa", "continue-to-train"}:
         edit(folder, None, method=name)
     wins = answers(folder)[0]
-    assert re.findall(r"(\S+) on fashion-mnist at 10%", wins) == ["not", "sifu"] and "at 50%" not in wins
-    assert "Of 3 comparisons with a rival, the method wins 2 and loses 1" in wins
+    assert re.findall(r"“(\S+)” on fashion-mnist at 10%", wins) == ["safa", "not", "sifu"] and "at 50%" not in wins
+    assert "Of 4 comparisons with a rival, the method wins 3 and loses 1" in wins
+    runs = bench.load_results(folder).query("setting_id == @SMALL").set_index(["method", "seed"])
+    share = (runs.loc["safa", "flops_prepare"] / runs.loc["retrain", "flops_unlearn"]).mean()
+    assert re.findall(r"\((.*?)\)", wins) == [f"with up to {share:.0%} of retraining's FLOPs spent beforehand"]
     edit(folder, None, setting_id=LARGE)
-    assert answers(folder)[-1].endswith("Such methods beat the rival here: not on fashion-mnist.")
+    assert re.findall(r"“(\S+)” on fashion-mnist", answers(folder)[-1].partition("beat the rival here")[2]) == [
+        "not",
+        "safa",
+    ]
 
 
 def test_hiding_is_a_stopped_backdoor_beside_another_trace(folder):
     table = scores(folder, 0.5).loc[METHODS]
     stopped = table[[shares["bsr"] <= 0.1 for shares in table["shares"]]]
-    hidden = {name: f"{residue:.2f}" for name, residue in stopped["residue"].items() if residue >= 0.5}
+    hidden = {name: f"{residue:.2f}" for name, residue in stopped["residue"].items() if residue >= 0.25}
     answer = answers(folder)[1]
     assert f"{len(stopped)} of the 8 ranked" in answer and 0 < len(hidden) < len(stopped) < 8
-    assert dict(re.findall(r"(\S+) \(([\d.]+)\)", answer)) == hidden
+    assert dict(re.findall(r"“(\S+)” \(([\d.]+)\)", answer)) == hidden and "mark" not in answer
+    edit(folder, {"traces": {"mark of 0.weight": [0.0, 0.0]}})
+    for name in ("original", "not", "continue-to-train"):  # the last does not stop the backdoor
+        edit(folder, {"traces": {"mark of 0.weight": [1.0, 50.0]}}, method=name)
+    assert f"In 1 of the {len(stopped)}, the weights" in answers(folder)[1]
 
 
 def test_the_best_under_secure_aggregation_and_the_correlation(folder):
@@ -58,7 +68,7 @@ def test_the_best_under_secure_aggregation_and_the_correlation(folder):
     secure = large[["not", "continue-to-train", "mode", "sata", "safa"]]
     *_, under_secure, order = answers(folder)
     assert under_secure.startswith("5 of the 8 ranked methods of fashion-mnist at 50%")
-    assert f"{secure.idxmin()}, with a score of {secure.min():.2f}" in under_secure
+    assert f"“{secure.idxmin()}”, with a score of {secure.min():.2f}" in under_secure
     assert f"has {large['retrain-fast']:.2f}" in under_secure
     correlation = stats.spearmanr(small[METHODS], large[METHODS]).statistic
     assert order.endswith(f"It is much the same on fashion-mnist at 10% ({correlation:.2f}).")
