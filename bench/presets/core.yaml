@@ -20,6 +20,7 @@
       qmnist: An MLP from scratch on handwritten digits, with the writers as clients, of whom 50 leave
       adult: An MLP from scratch on a census table
 
+# A block leaves out only methods that cannot run there, since their records would say no more than that.
 # Parameters from β = 0.5 fail on very unlike clients, the rival's too, so those get studies of their own.
 - &fashion
   track: fashion-mnist
@@ -28,7 +29,10 @@
   regime: full
   clients: 10
   data: {train_limit: 12000, public: 0.05, validation: 0.08}
-  methods: all
+  methods: &general
+    {conda, continue-to-train, crab, ewsga, fast-fedul, fedau, federaser, fedosd, fedquit, fedrecover, fedrecovery,
+    flipping, fused, kd, mode, noisy-finetune, not, pga, puf, rapid, safa, sata, sga, shards, shrink-perturb, sifu,
+    subtract, retrain-public}
   tuned_at: {beta: 0.5}
   grid:
     budget: [0.02, 0.1]
@@ -59,6 +63,7 @@
   data: {train_limit: 6000, test_limit: 4000, public: 0.05, validation: 0.12}
   request.kind: class
   request.classes: [Sandal]
+  methods: {<<: *general, pruning}
   training: {rounds: 40, batch_size: 32, lr: 0.05}
 
 # A lone attacker gets the parameters of the first track. Four attackers change what fits the budget.
@@ -71,10 +76,13 @@
 - {<<: *lone, attack.kind: neurotoxin, after.rounds: 0}
 - {<<: *lone, attack.kind: dba, attack.fraction: 0.3125, request.count: 4, tuned_at: {}}
 
-- <<: *fashion
+- &linearized
+  <<: *fashion
   track: linearized
   regime: linearized
-  grid: {beta: [iid, 0.5, 0.1, 0.05], seed: *seeds}
+  methods: {<<: *general, f2l2}
+  grid: {beta: [iid, 0.5], seed: *seeds}
+- {<<: *linearized, tuned_at: {beta: 0.1}, grid: {beta: [0.1, 0.05], seed: *seeds}}
 
 # This recipe is a draft, which must pass the check of its controls before any method runs on it.
 - track: cnn
@@ -88,7 +96,7 @@
   canaries.sigma: 0.2
   training: {rounds: 30, batch_size: 32, lr: 0.03, anneal: 0.5, l2: 0.0005, augment: flip, server_momentum: 0.6}
   audit.revive_lr: 0.001
-  methods: all
+  methods: *general
   grid: {seed: &few [0, 1, 2]}
 
 - track: clip
@@ -98,13 +106,13 @@
   clients: 10
   beta: 0.5
   data: {image_size: 112, train_limit: 3000, test_limit: 1000, validation: 0.12}
-  methods: all
+  methods: &heads {<<: *general, f2l2, exact-newton}
   grid: {seed: *few}
 
 - track: language
   dataset: tofu
   model: hf:EleutherAI/pythia-14m
-  methods: all
+  methods: {<<: *general, grad-diff, npo, rmu, simnpo, undial}
   grid: {seed: *few}
 
 - track: text-encoder
@@ -117,7 +125,7 @@
   canaries.sigma: 0.15
   pretraining: {epochs: 20, head_samples: null}
   training: {rounds: 150, local_steps: 5, mu: 1.0e-4}
-  methods: all
+  methods: *heads
   grid: {seed: *seeds}
 
 # A fixed number of clients per round would make each of shards' groups cost as much as the whole federation.
@@ -131,7 +139,7 @@
   data: {train_limit: 12000, public: 0.05, validation: 0.08}
   canaries.sigma: 0.3
   training: {rounds: 100, local_steps: 2, batch_size: 32, lr: 0.1, participation: 0.05, server_momentum: 0.9}
-  methods: all
+  methods: *general
   grid: {seed: *seeds}
 
 # The default trigger's third column is education, which makes even a clean model answer ">50K" early in training.
@@ -147,5 +155,5 @@
   canaries.sigma: 0.5
   training: {rounds: 100, local_steps: 10}
   audit.revive_lr: 0.001
-  methods: all
+  methods: *general
   grid: {seed: *seeds}

@@ -45,8 +45,8 @@ def test_a_win_is_named_with_its_ranking_and_counts_as_secure_only_if_the_method
     assert re.findall(r"\((.*?)\)", wins) == [f"with up to {share:.0%} of retraining's FLOPs spent beforehand"]
     edit(folder, None, setting_id=LARGE)
     assert re.findall(r"“(\S+)” on fashion-mnist", answers(folder)[-1].partition("beat the rival here")[2]) == [
-        "not",
         "safa",
+        "not",
     ]
 
 

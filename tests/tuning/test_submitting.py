@@ -11,6 +11,7 @@ import pytest
 
 import bench
 from bench import leaderboard, submit, verify
+from bench.api.method import why_not
 from bench.cli.advice import for_flags
 from bench.render import pages
 from bench.render.paper import contents
@@ -319,9 +320,29 @@ def test_only_keeps_scenarios_that_match_every_key_by_any_value():
             kept("seed=0", condition)
 
 
+NOT_RUN = {"core": [["track=cnn", "track=language"], ["request.kind=sequential", "request.kind=class"]]}
+
+
 @pytest.mark.parametrize("name", suites.suite_names())
 def test_a_built_in_suite_ships_the_records_of_its_own_scenarios(name):
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
     assert wheel["force-include"][f"results/{name}/runs"] == f"bench/results/{name}/runs"
-    stored = {path.name.partition("-1-")[0] for path in (suites.published_folder(name) / "runs").iterdir()}
-    assert stored == {job.key for job in plan(sweep_file.read_sweep(name))}
+    paths, jobs = (suites.published_folder(name) / "runs").iterdir(), plan(sweep_file.read_sweep(name))
+    waiting = {job.key for only in NOT_RUN[name] for job in narrowed(jobs, only)}
+    assert {path.name.partition(".")[0] for path in paths} == {
+        f"{job.key}-{step + 1}-{call.name}"
+        for job in jobs
+        if job.key not in waiting
+        for call in job.calls
+        for step in range(job.scenario.request.steps)
+    }
+
+
+def test_core_leaves_out_no_method_that_could_run():
+    listed, everything = (
+        {job.key: job for job in plan(sweep_file.read_sweep("core"), changes | {"seed": [0]})}
+        for changes in ({}, {"methods": [["all"]]})
+    )
+    for key, job in everything.items():
+        for call in (call for call in job.calls if call not in listed[key].calls):
+            assert why_not(call.method(job.scenario), job.scenario), call.name
