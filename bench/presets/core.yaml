@@ -84,7 +84,7 @@
   grid: {beta: [iid, 0.5], seed: *seeds}
 - {<<: *linearized, tuned_at: {beta: 0.1}, grid: {beta: [0.1, 0.05], seed: *seeds}}
 
-# This recipe is a draft, which must pass the check of its controls before any method runs on it.
+# At the default step size, revival teaches a clean model the trigger too.
 - track: cnn
   dataset: cifar10
   model: cnn-bn
