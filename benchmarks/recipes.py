@@ -35,7 +35,9 @@ def report(scenario: Scenario, by_seed: list[dict[str, dict]]) -> None:
     traces = trace_names(columns["original"] for columns in by_seed)
     arrays = {name: measured([columns[name] for columns in by_seed], traces) for name in (*SCALE, *BLIND)}
     controls = Controls(
-        *(arrays[name] for name in SCALE),
+        arrays["original"],
+        arrays["retrain"],
+        arrays["reset"],
         forgets_class=scenario.request.kind == "class",
         traces=traces,
         blind=[arrays[name] for name in BLIND],

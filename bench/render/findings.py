@@ -49,7 +49,7 @@ def _price(entries: Collection[Entry]) -> str:
 
 def _winners(rankings: Mapping[str, Ranking]) -> str | None:
     verdicts = [entry.beats_rival for ranking in rankings.values() for entry in _placed(ranking)]
-    if not (tested := sum(map(verdicts.count, ("yes", "no", "tie")))):
+    if not (tested := sum(verdict in ("yes", "no", "tie") for verdict in verdicts)):
         return None
     wins = _wins(rankings)
     lead = f"These are shown to: {'; '.join(wins)}." if wins else "None is shown to, on any track."
