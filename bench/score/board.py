@@ -14,6 +14,7 @@ LEVEL = 0.05
 FEWEST_SEEDS = 3  # for any claim that one method beats another
 RIVALS = FAST_RIVAL, PUBLIC_RIVAL = "retrain-fast", "retrain-public"  # the controls that are tuned as methods are
 CONTROLS = ["retrain", "retrain-reseeded", "retrain-stopped", *RIVALS, "original", "reset"]
+LOST_RUNS = "some of its runs gave no model"  # a reason to have no place
 DIFFERENCE = ":diff"  # ends the name of a column that is another's difference from retraining
 Verdict = Literal["yes", "no", "tie", "too few seeds"]
 Number = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]

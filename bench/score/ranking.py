@@ -8,7 +8,18 @@ import numpy as np
 
 from bench.core.errors import InputError
 from bench.core.notices import warn
-from bench.score.board import CONTROLS, FAST_RIVAL, FEWEST_SEEDS, RIVALS, Comparison, Entry, Ranking, Setting, Verdict
+from bench.score.board import (
+    CONTROLS,
+    FAST_RIVAL,
+    FEWEST_SEEDS,
+    LOST_RUNS,
+    RIVALS,
+    Comparison,
+    Entry,
+    Ranking,
+    Setting,
+    Verdict,
+)
 from bench.score.judging import Judge, entry_of
 from bench.score.naming import variants_named
 from bench.score.pairing import machines
@@ -45,7 +56,7 @@ def rank(judges: Sequence[Judge]) -> Ranking:
         entry.reference = is_reference[name]
         entry.unranked = entry.unranked or (None if covered[name] >= shared else "it lacks some of these scenarios")
         if entry.lost and not entry.reference:  # its score covers only the runs that went well
-            entry.unranked = entry.unranked or "some of its runs gave no model"
+            entry.unranked = entry.unranked or LOST_RUNS
     why_invalid = judges[0].controls.why_invalid
     ranked = [entry for entry in entries.values() if not (entry.reference or entry.unranked or why_invalid)]
     scores = {entry.variant: entry.scores_by_seed for entry in ranked if entry.scores_by_seed}

@@ -14,7 +14,7 @@ from bench.render.paper.folder import Piece
 from bench.render.paper.layout import Layout
 from bench.render.tables import COSTS, measured
 from bench.render.text import cautions, caveats, counted, with_spread, written
-from bench.score.board import DIFFERENCE, LEVEL, RIVALS, Board, Entry, Estimate, Setting
+from bench.score.board import DIFFERENCE, LEVEL, LOST_RUNS, RIVALS, Board, Entry, Estimate, Setting
 
 # Counts that stop at the last round that was run, each with the share of seeds on which it did not come to that.
 _STOPPED_COUNTS = {"rounds_to_recover": "seeds_recovered", "relearn_rounds": "relearned"}
@@ -52,7 +52,8 @@ class Footnotes:
 
     def remarks(self, entry: Entry) -> list[str]:
         remarks = [f"A run {status}" for status in ("diverged", "failed") if status in entry.statuses]
-        if entry.unranked and (entry.method in RIVALS or not entry.reference):
+        # Lost runs have a remark of their own.
+        if entry.unranked and entry.unranked != LOST_RUNS and (entry.method in RIVALS or not entry.reference):
             remarks.append(f"Not ranked: {entry.unranked.rstrip('.')}")
         if not entry.reference:
             remarks += [_chosen(entry)] if entry.selections and _chosen(entry) != self._usual else []
