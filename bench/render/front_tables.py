@@ -6,7 +6,7 @@ from itertools import groupby
 
 from bench.render.tables import Rows, interval, mean, measured, needs
 from bench.render.text import caveats, listed, standing, without_rival, written
-from bench.score.board import RIVALS, Board, Entry, Ranking, Table, Track
+from bench.score.board import LOST_RUNS, RIVALS, Board, Entry, Ranking, Table, Track
 
 SHOWN = 3  # methods for each reader
 # Who can take part after the request, besides the server.
@@ -100,8 +100,8 @@ def _usable(ranking: Ranking, parties: set[str]) -> list[Entry]:
 def _risky(ranking: Ranking, parties: set[str]) -> list[Entry]:
     """The methods that sometimes gave no model, but otherwise did better than all that are usable."""
     best = min((entry["score"].mean for entry in _usable(ranking, parties)), default=math.inf)
-    methods = [each for each in ranking.entries.values() if not each.reference and parties.issuperset(each.parties)]
-    return [entry for entry in methods if entry.lost and not entry.over_budget and entry["score"].mean < best]
+    lost = [each for each in ranking.entries.values() if each.unranked == LOST_RUNS]
+    return [entry for entry in lost if parties.issuperset(entry.parties) and entry["score"].mean < best]
 
 
 def advice_rows(board: Board, ranking: Ranking) -> Rows:
