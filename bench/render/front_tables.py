@@ -25,13 +25,19 @@ def named_rankings(board: Board) -> dict[str, Ranking]:
     found = {}
     for track in board.tracks:
         regimes, budgets = {each.regime for each in track.rankings}, {each.budget for each in track.rankings}
-        firsts = [each.telling[:1] for each in track.rankings]
-        for ranking, first in zip(track.rankings, firsts, strict=True):
+        for ranking in track.rankings:
             name = track.name + f" in {ranking.regime}" * (len(regimes) > 1)
             name += f" at {ranking.budget:.0%}" * (len(budgets) > 1)
-            telling = first if firsts.count(first) == 1 else ranking.telling
+            telling = _shortest_telling(ranking, track)
             found[name + f" with {', '.join(telling)}" * bool(telling)] = ranking
     return found
+
+
+def _shortest_telling(ranking: Ranking, track: Track) -> list[str]:
+    alike = [each for each in track.rankings if (each.regime, each.budget) == (ranking.regime, ranking.budget)]
+    others = [each.telling for each in alike if each is not ranking]
+    starts = (ranking.telling[:length] for length in range(1, len(ranking.telling)))
+    return next((start for start in starts if all(other[: len(start)] != start for other in others)), ranking.telling)
 
 
 def without_rivals(rankings: Mapping[str, Ranking]) -> list[str]:

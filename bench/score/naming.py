@@ -113,13 +113,13 @@ def table_titles(firsts: Mapping[str, Record]) -> dict[str, str]:
 
 
 def tellings(firsts: Sequence[Record]) -> list[list[str]]:
-    """From a record of each of several rankings, what sets each apart from the others."""
+    """From a record of each of several rankings, what sets each apart from the others. The weightiest comes first."""
 
     def phrases(first: Record) -> list[str]:
-        step = [f"request {first.step}"] * (first.request == "sequential")
-        return list(
-            filter(None, [first.dataset, first.model, family_of(first), *assignments(changes(first).items()), *step])
-        )
+        keys = changes(first)
+        request = [f"request.kind={keys.pop('request.kind')}"] if "request.kind" in keys else []
+        request += [f"request {first.step}"] * (first.request == "sequential")
+        return list(filter(None, [*request, first.dataset, first.model, family_of(first), *assignments(keys.items())]))
 
     found = list(map(phrases, firsts))
     found = [[phrase for phrase in each if not all(phrase in other for other in found)] for each in found]

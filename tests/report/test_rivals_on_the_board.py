@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import bench
+from bench.render.front_tables import named_rankings
 from bench.render.tables import ranking_rows
 from bench.render.text import without_rival
 from bench.runs.planning import sweep_file
@@ -80,6 +81,18 @@ def test_scores_are_pooled_only_over_settings_that_differ_in_beta(config, tellin
     rankings = board(PLAIN, others).tracks[0].rankings
     assert len(rankings) == len(tellings) and sum(ranking.scenarios for ranking in rankings) == 6
     assert all(any({*wanted} <= {*ranking.telling} for ranking in rankings) for wanted in tellings)
+
+
+def test_a_ranking_is_named_by_its_request_first_and_by_no_more_than_it_takes():
+    def setting(name, kind, step=1, **config):
+        config |= {"request": {"kind": kind, "count": 2 if kind == "sequential" else 1}}
+        changes = {"setting_id": name, "request": kind, "step": step}
+        return [each | changes | {"config": each["config"] | config} for each in CONTROLS + PLAIN]
+
+    others = [setting("half", "samples", clients=77), *(setting("turns", "sequential", step) for step in (1, 2))]
+    names = [name.partition(" with ")[2] for name in named_rankings(board(PLAIN, *others))]
+    in_turn = [f"request.kind=sequential, request {step}" for step in (1, 2)]
+    assert sorted(names) == ["clients=3", "request.kind=samples", *in_turn]
 
 
 def test_a_suites_scores_name_their_track_attack_request_and_the_blind(tmp_path, monkeypatch):

@@ -320,7 +320,7 @@ def test_only_keeps_scenarios_that_match_every_key_by_any_value():
             kept("seed=0", condition)
 
 
-NOT_RUN = {"core": [["track=cnn", "track=language"], ["request.kind=sequential", "request.kind=class"]]}
+NOT_RUN = {"core": [["track=cnn", "track=language"]]}
 
 
 @pytest.mark.parametrize("name", suites.suite_names())
