@@ -113,7 +113,7 @@ def table_titles(firsts: Mapping[str, Record]) -> dict[str, str]:
 
 
 def tellings(firsts: Sequence[Record]) -> list[list[str]]:
-    """From a record of each of several rankings, what sets each apart from the others. The weightiest comes first."""
+    """From a record of each of several rankings, what sets each apart from the others, with its request first."""
 
     def phrases(first: Record) -> list[str]:
         keys = changes(first)
