@@ -320,7 +320,7 @@ def test_only_keeps_scenarios_that_match_every_key_by_any_value():
             kept("seed=0", condition)
 
 
-NOT_RUN = {"core": [["track=cnn", "track=language"]]}
+NOT_RUN = {"core": [["track=cnn"]]}
 
 
 @pytest.mark.parametrize("name", suites.suite_names())
