@@ -320,19 +320,14 @@ def test_only_keeps_scenarios_that_match_every_key_by_any_value():
             kept("seed=0", condition)
 
 
-NOT_RUN = {"core": [["track=cnn"]]}
-
-
 @pytest.mark.parametrize("name", suites.suite_names())
 def test_a_built_in_suite_ships_the_records_of_its_own_scenarios(name):
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
     assert wheel["force-include"][f"results/{name}/runs"] == f"bench/results/{name}/runs"
     paths, jobs = (suites.published_folder(name) / "runs").iterdir(), plan(sweep_file.read_sweep(name))
-    waiting = {job.key for only in NOT_RUN[name] for job in narrowed(jobs, only)}
     assert {path.name.partition(".")[0] for path in paths} == {
         f"{job.key}-{step + 1}-{call.name}"
         for job in jobs
-        if job.key not in waiting
         for call in job.calls
         for step in range(job.scenario.request.steps)
     }
